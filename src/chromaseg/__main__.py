@@ -1,0 +1,3 @@
+from chromaseg.cli import main
+
+main()

@@ -1,0 +1,41 @@
+"""Augmentations as torch modules for any training loop. `Transform` states what they take and return."""
+
+from chromaseg.augment.appearance import BiasField, Brightness, Gamma, Perturb
+from chromaseg.augment.base import Transform
+from chromaseg.augment.cmap import COLORMAPS, CmapAug
+from chromaseg.augment.gin import GIN
+from chromaseg.augment.pipeline import Pipeline
+from chromaseg.augment.quality import Blur, Noise, Sharpen, ThickSlices
+from chromaseg.augment.slaug import SLAug
+from chromaseg.augment.spatial import Elastic, Rotate, Scale, Shift
+from chromaseg.augment.strategy import BigAug, ExAug, Strategy
+from chromaseg.augment.style import StyleAug
+from chromaseg.augment.tissues import Tissues
+from chromaseg.augment.vessels import Vessels
+
+__all__ = [
+    "COLORMAPS",
+    "GIN",
+    "BiasField",
+    "BigAug",
+    "Blur",
+    "Brightness",
+    "CmapAug",
+    "Elastic",
+    "ExAug",
+    "Gamma",
+    "Noise",
+    "Perturb",
+    "Pipeline",
+    "Rotate",
+    "SLAug",
+    "Scale",
+    "Sharpen",
+    "Shift",
+    "Strategy",
+    "StyleAug",
+    "ThickSlices",
+    "Tissues",
+    "Transform",
+    "Vessels",
+]

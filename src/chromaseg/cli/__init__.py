@@ -1,0 +1,62 @@
+"""The command line. A command parses, calls the library and prints; it imports the library only when it runs."""
+
+import logging
+import os
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from chromaseg import __version__
+from chromaseg.cli import adapt, demo, evaluate, export, inspect, predict, preview, study, train
+from chromaseg.errors import InputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in (demo, inspect, train, predict, evaluate, preview, study, adapt, export):
+    app.command(module.__name__.rpartition(".")[2])(module.run)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"chromaseg {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(_: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False) -> None:
+    """Learn to segment organs in one imaging modality, then segment another."""
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)  # Looked up each time, since a progress bar replaces it.
+
+
+def main(arguments: list[str] | None = None) -> None:
+    log = logging.getLogger("chromaseg")
+    log.handlers, log.propagate = [_Stderr()], False
+    log.setLevel(logging.INFO)
+    # These libraries quote header values, which may identify a patient.
+    warnings.filterwarnings("ignore", module="pydicom|highdicom")
+    for name in ("pydicom", "highdicom"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    try:
+        app(arguments, prog_name="chromaseg")
+    except InputError as error:
+        sys.exit(f"error: {' '.join(str(error).splitlines())}")
+    except MemoryError:
+        sys.exit("error: there is not enough memory for this scan or these settings")
+    except OSError as error:
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        sys.exit(f"error: {where}{error.strerror or error}; what was saved before is intact")
+    except SystemExit as leaving:
+        if leaving.code == 130:
+            print("interrupted; the same command goes on from what was saved", file=sys.stderr)
+        raise

@@ -1,0 +1,51 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from chromaseg.cli import options
+from chromaseg.cli.output import number, print_json, print_table
+
+_COLUMNS = {
+    "dice": 3,
+    "hausdorff_mm": 1,
+    "hd95_mm": 1,
+    "assd_mm": 2,
+    "surface_dice": 3,
+    "volume_ml": 1,
+    "true_volume_ml": 1,
+}
+
+
+def run(
+    pred: Annotated[Path, Argument(help="A mask, or a folder of them.")],
+    truth: Annotated[Path, Argument(help="A mask, a folder of them, or a dataset.")],
+    label: options.Labels = None,
+    pred_label: Annotated[list[str] | None, Option(help="A label's values in the prediction, as in liver=5.")] = None,
+    tolerance: Annotated[float, Option(help="The tolerance of surface Dice, in mm.")] = 2.0,
+    series: options.Series = None,
+    as_json: options.Json = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+) -> None:
+    """Score masks against the truth, in 3D."""
+    from chromaseg import evaluate
+    from chromaseg.tables import csv_text
+
+    result = evaluate(pred, truth, label or (), pred_label or (), series or (), tolerance)
+    if as_json:
+        print_json(asdict(result))
+    elif as_csv:
+        print(csv_text(result.cases), end="")
+    else:
+        means = [
+            row | {"case": f"mean of {row['cases']}", "label": name, "status": f"{row['failures']} failed"}
+            for name, row in result.summary.items()
+        ]
+        rows = [
+            [r["case"], r["label"], r["status"], *(number(r[c], d) for c, d in _COLUMNS.items())]
+            for r in result.cases + means
+        ]
+        print_table(["case", "label", "status", *_COLUMNS], rows, left=3)
+    if any(row["status"] == "unreadable" for row in result.cases):
+        raise Exit(1)

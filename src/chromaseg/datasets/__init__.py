@@ -1,0 +1,112 @@
+"""Finding the cases that a path stands for."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from chromaseg import io
+from chromaseg import modality as modalities
+from chromaseg.datasets import chaos, decathlon, loose, manifest, pairs, per_case
+from chromaseg.datasets.case import Case, Dataset
+from chromaseg.errors import InputError
+from chromaseg.files import PathLike, children
+from chromaseg.io import archive
+
+__all__ = ["Case", "Data", "Dataset", "find"]
+
+Data = PathLike | Sequence[PathLike] | Dataset
+
+# Each layout, with how far below its root a path may lie and still be recognised as a part of it.
+_LAYOUTS = ((decathlon.detect, 2), (chaos.detect, 3), (pairs.detect, 2), (per_case.detect, 1))
+
+
+def find(
+    data: Data, series: Iterable[str] | str = (), modality: str | None = None, label_dir: PathLike | None = None
+) -> Dataset:
+    """The cases in one or several datasets, manifests, folders, zips or files. No pixels are read."""
+    if isinstance(data, Dataset):
+        where, found = "the dataset", [data]
+    else:
+        paths = [Path(data)] if isinstance(data, str | os.PathLike) else [Path(path) for path in data]
+        where = ", ".join(map(str, paths))
+        found = [pairs.pair(path, Path(label_dir)) if label_dir else _find(path) for path in paths]
+    notes = [note for dataset in found for note in dataset.notes]
+    unique = {(c.image.resolve(), c.channel, c.dicom and id(c.dicom)): c for dataset in found for c in dataset.cases}
+    cases = _named_apart(list(unique.values()))
+    if not cases:
+        raise InputError(f"{where}: holds no scan in a known format" + "".join(f"; {note}" for note in notes[:4]))
+    wanted = [series] if isinstance(series, str) else list(series)
+    for word in wanted:
+        if not any(case.answers_to(word) for case in cases):
+            raise InputError(f"{where}: has no series {word!r}, only {series_names(cases)}")
+    cases = [case for case in cases if not wanted or any(map(case.answers_to, wanted))]
+    if chosen := modalities.chosen(modality):
+        cases = [replace(case, modality=chosen) for case in cases]
+    return Dataset(" and ".join(dict.fromkeys(dataset.layout for dataset in found)), cases, notes)
+
+
+def series_names(cases: Sequence[Case]) -> str:
+    """The words for `--series` that choose among `cases`."""
+    words = [case.series[0] if case.series else case.name for case in cases]
+    return ", ".join(dict.fromkeys(words if len(set(words)) > 1 else [case.name for case in cases]))
+
+
+def _find(path: Path) -> Dataset:
+    if not path.exists():
+        raise InputError(f"{path}: does not exist")
+    if path.suffix.lower() in manifest.SUFFIXES and path.is_file():
+        return manifest.read(path)
+    if found := recognise(path):
+        return found
+    folder = archive.opened(path)
+    if folder != path:
+        inside = children(folder)
+        if found := recognise(inside[0] if len(inside) == 1 else folder):
+            return found
+    return loose.collect(folder, zips=folder == path)
+
+
+def recognise(path: Path) -> Dataset | None:
+    """The dataset at `path`, or the part of one that `path` is, such as one image or the folder of labels."""
+    target = Path(os.path.abspath(path))  # noqa: PTH100 - `resolve` would follow a link out of its dataset.
+    for level, folder in enumerate([path, *target.parents[:3]]):
+        for detect, reach in _LAYOUTS:
+            if level > reach or not folder.is_dir():
+                continue
+            try:
+                dataset = detect(folder)
+            except (InputError, OSError):
+                if not level:
+                    raise
+                continue  # What is wrong further up is not what the user asked about.
+            if dataset and level:
+                inside = [c for c in dataset.cases if any(p and p.is_relative_to(target) for p in (c.image, c.label))]
+                dataset = replace(dataset, cases=inside, notes=[]) if inside else None
+            if dataset:
+                return dataset
+    return None
+
+
+def _named_apart(cases: list[Case]) -> list[Case]:
+    """Each case gets a file name of its own: where names clash, the folders that differ go in front, then a number."""
+    counts = Counter(case.name.casefold() for case in cases)
+    roots = {
+        name: os.path.commonpath([c.image.absolute().parent for c in cases if c.name.casefold() == name])
+        for name, count in counts.items()
+        if count > 1
+    }
+    taken: set[str] = set()
+    result = []
+    for case in cases:
+        name = case.name
+        if root := roots.get(name.casefold()):
+            name = "_".join([*(p for p in case.image.absolute().parent.relative_to(root).parts if p != ".."), name])
+        first, number = name, 1
+        while name.casefold() in taken:
+            name = f"{first}_{(number := number + 1)}"
+        taken.add(name.casefold())
+        by_name = case.patient == case.name == io.stem(case.image)
+        result.append(replace(case, name=name, patient=name if by_name else case.patient))
+    return result

@@ -1,0 +1,32 @@
+"""Where to compute, and in which precision."""
+
+import os
+
+import torch
+
+from chromaseg.errors import InputError
+
+
+def choose(name: str | torch.device | None = None) -> torch.device:
+    """The named device, or the best one present."""
+    if name in (None, "auto"):
+        return torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError):
+        raise InputError(f"the device {str(name)!r} is not available here; use cpu, cuda, cuda:N or mps") from None
+
+
+def precision(device: torch.device) -> torch.dtype:
+    """bfloat16 only where the hardware computes in it: emulated, it is slower than float32."""
+    wanted = os.environ.get("CHROMASEG_PRECISION") or "auto"
+    if wanted not in ("auto", "float32"):
+        raise InputError(f"CHROMASEG_PRECISION is {wanted!r}; use auto or float32")
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device)[0] >= 8
+    else:
+        # The first asks the processor. The second asks oneDNN, which emulates on any AVX-512 unless it is capped.
+        capped = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper() in ("AVX512_CORE", "AVX512_CORE_VNNI")
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        native = native and not capped and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return torch.bfloat16 if native and wanted == "auto" else torch.float32

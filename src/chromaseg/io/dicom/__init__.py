@@ -1,0 +1,1 @@
+"""DICOM: headers become frames, frames become series, and a series becomes a volume."""

@@ -1,0 +1,44 @@
+"""A folder of PNG masks. They have no geometry, so each takes that of the DICOM file that it pairs with."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from chromaseg.errors import InputError, reading
+from chromaseg.files import children, natural
+from chromaseg.io.dicom.series import Series
+from chromaseg.volume import Volume
+
+
+def read(folder: Path, like: Volume | None) -> Volume:
+    series = like.source if like else None
+    if not isinstance(series, Series):
+        raise InputError("PNG masks have no geometry, and can only be paired with the DICOM series they were drawn on")
+    files = [path for path in children(folder) if path.suffix.lower() == ".png"]
+    frames = series.stack.frames
+    if len(files) != len(frames):
+        raise InputError(f"does not line up: it has {len(files)} PNG masks for {len(frames)} slices")
+    by_stem = {path.stem: path for path in files}
+    if by_stem.keys() == {frame.path.stem for frame in frames}:
+        files = [by_stem[frame.path.stem] for frame in frames]
+    else:
+        names = [(natural(frame.path), frame.index) for frame in frames]
+        if names == sorted(names, reverse=True):
+            files.reverse()
+        elif names != sorted(names):
+            raise InputError(
+                "cannot be paired with its series, whose file names are not in slice order; "
+                "name each PNG after its DICOM file"
+            )
+    return series.stack.volume(np.stack([_plane(path, frames[0].shape) for path in files]), mask=True)
+
+
+def _plane(path: Path, shape: tuple[int, int]) -> np.ndarray:
+    with reading(path, "PNG"), Image.open(path, formats=["PNG"]) as picture:
+        if picture.size[::-1] != shape:
+            raise InputError(f"does not line up: it has {picture.size[::-1]} pixels and its slice has {shape}")
+        plane = np.asarray(picture.convert("L") if picture.mode in ("1", "LA") else picture)
+        if plane.ndim == 3 and (plane[..., :3] != plane[..., :1]).any():
+            raise InputError("is a colour picture; save masks as grey levels or with a palette")
+        return plane[..., 0] if plane.ndim == 3 else plane

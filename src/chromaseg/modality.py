@@ -1,0 +1,35 @@
+"""Modality names, and telling CT from MRI by the values."""
+
+import numpy as np
+
+from chromaseg.errors import InputError
+
+_MR = ("MR", "T1", "T2", "FLAIR", "ADC", "DWI")
+
+
+def stated(text: object) -> str | None:
+    """`CT`, `MR` or `other` from the way a header or dataset puts it; None where it names no modality."""
+    name = str(text or "").strip().upper()
+    if name in ("CT", "CTA", "CECT", "NCCT"):
+        return "CT"
+    if name.startswith(_MR):
+        return "MR"
+    return "other" if name in ("OTHER", "PT", "PET", "NM", "US") else None
+
+
+def chosen(text: str | None) -> str | None:
+    """As `stated`, for a value that a user typed."""
+    if text and not stated(text):
+        raise InputError(f"unknown modality {text!r}; use CT, MR or other")
+    return stated(text)
+
+
+def sample(array: np.ndarray) -> np.ndarray:
+    """A regular subset of some 250,000 voxels, enough for a percentile."""
+    step = max(1, round((array.size / 250_000) ** (1 / 3)))
+    return array[::step, ::step, ::step].astype(np.float32).ravel()
+
+
+def from_values(array: np.ndarray) -> str:
+    """Air and fat lie well below zero in Hounsfield units, while MR magnitudes never do."""
+    return "CT" if np.percentile(sample(array), 2) < -40 else "MR"

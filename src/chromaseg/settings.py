@@ -1,0 +1,64 @@
+"""Settings files: TOML in, checked values out."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from chromaseg.errors import InputError
+from chromaseg.files import read_text
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
+
+
+S = TypeVar("S", bound=BaseModel)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        number = re.search(r"line (\d+)", str(error))
+        line = text.split("\n")[int(number[1]) - 1] if number else ""
+        hints = {
+            r"[\u2018-\u201f]": "replace the curly quotes with straight ones",
+            r"[\u00a0\u200b]": "the line has an invisible special space; type it again",
+            r"\\": "write Windows paths with forward slashes or in 'single quotes'",
+            r"=\s*\d+,\d": "write decimals with a point",
+            r"=\s*[^\s\d\"'\[{]": "text needs quotes, and true and false are lower case",
+        }
+        hint = next((f"; {hint}" for pattern, hint in hints.items() if re.search(pattern, line)), "")
+        raise InputError(f"{path}: is not valid TOML: {error}{hint}") from None
+
+
+def explain(error: ValidationError) -> InputError:
+    first = error.errors()[0]
+    where = ".".join(map(str, first["loc"]))
+    if first["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        return InputError(f"unknown setting {where!r}; check its spelling and its section")
+    if first["type"].startswith("missing"):
+        return InputError(f"the setting {where!r} is missing")
+    message = first["msg"].removeprefix("Value error, ")
+    return InputError(f"setting {where} = {first['input']!r}: {message}" if where else message)
+
+
+def checked(kind: type[S], values: Any) -> S:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        raise explain(error) from None
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` laid over it, section by section."""
+    result = dict(base)
+    for name, value in changes.items():
+        nested = isinstance(value, Mapping) and isinstance(result.get(name), Mapping)
+        result[name] = merged(result[name], value) if nested else value
+    return result

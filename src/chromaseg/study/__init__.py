@@ -1,0 +1,1 @@
+"""Many runs from one TOML file: plan them, run them, compare them."""

@@ -1,0 +1,22 @@
+"""The main job on phantoms, through the ordinary code."""
+
+from pathlib import Path
+
+from chromaseg.datasets.phantoms import write_dataset
+from chromaseg.errors import InputError
+from chromaseg.files import children, read_text, write_text
+from chromaseg.progress import log
+from chromaseg.study.runner import StudyResult, run_study
+
+
+def run_demo(folder: Path) -> StudyResult:
+    study = folder / "demo.toml"
+    if folder.is_file() or (folder.exists() and children(folder) and not study.exists()):
+        raise InputError(f"{folder}: is not empty; choose another folder with -o")
+    if not study.exists():
+        write_text(study, read_text(Path(__file__).parent / "files" / "demo.toml"))
+    log.info("making synthetic phantoms in %s", folder / "phantoms")
+    for name, modality, seeds in (("mri", "MR", range(14)), ("ct", "CT", range(100, 108))):
+        if not (folder / "phantoms" / name / "dataset.json").exists():
+            write_dataset(folder / "phantoms" / name, modality, seeds)
+    return run_study(study, folder / "study")

@@ -1,0 +1,1 @@
+"""Turning labelled scans into a model."""

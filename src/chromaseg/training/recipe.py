@@ -1,0 +1,82 @@
+"""Everything that decides a training run. A preset is a recipe in TOML."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from chromaseg.augment.cmap import Colormap
+from chromaseg.errors import InputError, about
+from chromaseg.files import PathLike
+from chromaseg.networks import Network
+from chromaseg.prepare import Preparation
+from chromaseg.settings import Settings, checked, merged, read_toml
+
+_PRESETS = Path(__file__).parent / "presets"
+DEFAULT_PRESET = "standard"
+
+
+class Recipe(Settings):
+    """docs/training.md describes each setting."""
+
+    preset: str
+    network: Network
+    preparation: Preparation
+    strategy: str
+    colormap: Colormap = "gnuplot2"
+    rank_colormaps: bool = False
+    style_weights: str = ""
+    encoder: str = ""
+    seed: int = Field(0, ge=0, lt=2**32)
+    epochs: int = Field(100, ge=1)
+    steps: int = Field(0, ge=0)
+    epoch_steps: int = Field(0, ge=0)
+    batch_size: int = Field(ge=2, le=1024)
+    learning_rate: float = Field(gt=0)
+    encoder_rate: float = Field(1, ge=0)
+    weight_decay: float = Field(0, ge=0)
+    schedule: Literal["constant", "cosine"] = "constant"
+    cross_entropy: float = Field(0, ge=0)
+    focus: float = Field(1, ge=1)
+    other_labels: bool = False
+    validation: float = Field(0.2, ge=0, lt=1)
+    keep: Literal["best", "last"] = "best"
+    cleanup: bool = False
+
+
+def preset_values(name: str) -> dict[str, Any]:
+    known = {path.stem: path for path in sorted(_PRESETS.glob("*.toml"))}
+    if name.lower() not in known:
+        raise InputError(f"unknown preset {name!r}; use one of {', '.join(known)}")
+    values = read_toml(known[name.lower()])
+    base = preset_values(values.pop("like")) if "like" in values else {}
+    return merged(base, values) | {"preset": name.lower()}
+
+
+def resolve(
+    config: PathLike | Mapping[str, Any] | None = None, base: Mapping[str, Any] | None = None, **options: Any
+) -> Recipe:
+    """The preset (or `base`, if none is named), then the config, then the options that are not None."""
+    given = {name: value for name, value in options.items() if value is not None}
+    with about(config if config and not isinstance(config, Mapping) else "settings"):
+        if config is not None and not isinstance(config, Mapping):
+            config = beside(read_toml(Path(config)), Path(config).parent)
+        changes = merged(config or {}, given)
+        preset = changes.pop("preset", None)
+        if "epochs" in changes:
+            changes.setdefault("steps", 0)
+        start = base if base and not preset else preset_values(str(preset or DEFAULT_PRESET))
+        return checked(Recipe, merged(start, changes))
+
+
+def beside(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """`values` from a file in `folder`, with the paths among them taken as relative to it."""
+    result = dict(values)
+    for name in ("style_weights", "encoder"):
+        if isinstance(text := result.get(name), str) and text and (folder / text).exists():
+            result[name] = str(folder / text)
+    if isinstance(text := result.get("strategy"), str):
+        parts = [part.strip() for part in text.split("+")]
+        result["strategy"] = "+".join(str(folder / part) if part.lower().endswith(".toml") else part for part in parts)
+    return result

@@ -1,0 +1,37 @@
+import numpy as np
+
+from chromaseg.cleanup import Rule, Shape, clean, learn
+
+MM = (10, 2, 2)
+
+
+def boxes(*sides):
+    array = np.zeros((12, 30, 30 * max(len(sides), 1)), bool)
+    for number, side in enumerate(sides):
+        array[3:9, 2 : 2 + side, 30 * number + 2 : 30 * number + 2 + side] = True
+    return array
+
+
+def rule(*cases):
+    return learn([Shape.of(boxes(*sides), MM) for sides in cases])
+
+
+def test_only_masks_that_justify_a_rule_get_one():
+    assert rule([20], [22], [18], [21]).pieces == 1
+    assert rule([12, 11], [12, 13], [10, 11], [12]).pieces == 2
+    assert rule([9, 8, 7], [12], [6, 6], [9]) is None
+    assert rule([20, 2], [20, 3, 2], [20], [20, 2]) is None
+    assert rule([20], [3], [4], [22], [20]) is None
+    assert rule([20], [20]) is None
+
+
+def test_the_surest_pieces_survive():
+    for pieces, area, expected in (
+        (1, 0, [0, 20, 0]),
+        (2, 0, [12, 20, 0]),
+        (2, 1000, [0, 20, 0]),
+        (1, 9999, [0, 0, 0]),
+    ):
+        probability = boxes(12, 20, 4).astype(np.uint8) * 250
+        clean(probability, Rule(pieces=pieces, area_mm2=area), MM)
+        assert np.array_equal(probability > 127, boxes(*expected))

@@ -1,0 +1,148 @@
+import csv
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import chromaseg
+from chromaseg import Segmenter
+from chromaseg.colours import label_colour
+from chromaseg.export import with_onnxruntime
+from tests.support import IDENTIFIER, TINY, from_itk, same_in_world, save_nifti, write_series
+
+
+def table(folder):
+    return list(csv.DictReader((folder / "volumes.csv").read_text().splitlines()))
+
+
+@pytest.fixture
+def scans(tmp_path, ct):
+    return shutil.copytree(ct / "imagesTr", tmp_path / "スキャン [a] ü")
+
+
+@pytest.mark.parametrize("ending", [".nii.gz", ".nrrd", ".dcm"])
+def test_one_scan_to_one_file(tmp_path, cli, run, model, pair, ending):
+    scan = write_series(tmp_path / "мой скан", pair[0])
+    outcome = cli("predict", scan, "-o", path := tmp_path / f"肝 mask{ending}", "--model", run, "--uncertainty")
+    expected = model.predict(chromaseg.read(scan))
+    assert np.array_equal(chromaseg.read_mask(path, chromaseg.read(scan)).array, expected.array)
+    assert f"{(expected.array == 1).sum() * np.prod(pair[0].spacing) / 1000:.1f}" in outcome.out
+    assert ending == ".dcm" or same_in_world(expected, from_itk(path))
+    picture = np.asarray(Image.open(tmp_path / "肝 mask_overlay.png"))
+    liver, spleen = (np.argwhere((picture[:320, :330] == label_colour(n)).all(2))[:, 1].mean() for n in (1, 2))
+    assert liver < 164 < spleen
+    doubt = chromaseg.read_mask(tmp_path / "肝 mask_uncertainty.nii.gz", expected).array
+    border = np.diff(expected.array, axis=0, prepend=0) != 0
+    assert doubt.max() <= 100 and doubt[border].mean() > 5 * doubt.mean()
+
+
+def test_inputs_and_earlier_masks_are_safe(cli, run, scans, ct, tmp_path):
+    scan = scans / "phantom_010_0000.nii.gz"
+    before = scan.read_bytes()
+    cli("predict", scan, "-o", scan, "--model", run, "--overwrite").refused("is an input")
+    cli("predict", scans, "-o", scans, "--model", run).refused("holds the scans")
+    cli("predict", scan, "-o", scans / "phantom_011_0000.nii.gz", "--model", run).refused("already exists")
+    data = shutil.copytree(ct, tmp_path / "data")
+    assert cli("predict", data, "-o", data / "labelsTr", "--model", run, "--overwrite").code
+    assert scan.read_bytes() == before
+    assert (data / "labelsTr/phantom_010.nii.gz").read_bytes() == (ct / "labelsTr/phantom_010.nii.gz").read_bytes()
+
+
+def test_a_bad_case_stops_no_other_and_a_rerun_does_what_is_missing(cli, run, model, scans, monkeypatch):
+    out, seen, assess = scans / "masks", [], Segmenter.assess
+    monkeypatch.setattr(Segmenter, "assess", lambda self, scan: seen.append(1) or assess(self, scan))
+    good = (bad := scans / "phantom_011_0000.nii.gz").read_bytes()
+    bad.write_bytes(good[:999])
+    outcome = cli("predict", scans, "-o", out, "--model", run)
+    assert outcome.code == 1 and "phantom_011_0000.nii.gz" in outcome.err and len(seen) == 2
+    assert [bool(row["error"]) for row in table(out)] == [True, False, False]
+    bad.write_bytes(good)
+    assert cli("predict", scans, "-o", out, "--model", run).code == 0 and len(seen) == 3
+    shutil.copy(bad, scans / "phantom_010_0000.nii.gz")
+    (out / "phantom_012_0000.nii.gz").unlink()
+    assert cli("predict", scans, "-o", out, "--model", run).code == 0 and len(seen) == 5
+    cli("predict", bad, "-o", out, "--model", run)
+    assert len(seen) == 5 and len(table(out)) == 3
+    chromaseg.predict(scans, out, model.changed(labels=["a", "b"]))
+    assert len(seen) == 8 and "a_ml" in table(out)[0]
+
+
+def test_a_mask_that_was_edited_is_kept(tmp_path, model, scans):
+    chromaseg.predict(scans, tmp_path / "out", model)
+    (edited := tmp_path / "out/phantom_010_0000.nii.gz").write_bytes(b"hours of work")
+    results = chromaseg.predict(scans, tmp_path / "out", model.changed(labels=["a", "b"]))
+    assert "edited" in results[0].error and edited.read_bytes() == b"hours of work"
+
+
+def test_doubtful_cases_come_first_and_names_stay_text(tmp_path, model, pair):
+    scan = pair[0]
+    save_nifti(tmp_path / "in/=1+2.nii", scan.array, scan.affine)
+    noisy = scan.array + np.random.default_rng(0).normal(0, 300, scan.shape)
+    save_nifti(tmp_path / "in/z<img src=x>.nii", noisy, scan.affine)
+    chromaseg.predict(tmp_path / "in", tmp_path / "out", model)
+    assert [row["case"] for row in table(tmp_path / "out")] == ["z<img src=x>", "'=1+2"]
+    page = (tmp_path / "out/review.html").read_text()
+    assert "<img src=x>" not in page and page.index("z&lt;img") < page.index("=1+2")
+
+
+def test_no_patient_identifier_leaves_the_headers(tmp_path, cli, run, pair):
+    for name in "ab":
+        write_series(tmp_path / "data/images" / name, pair[0], PatientID=IDENTIFIER + name)
+        chromaseg.write(pair[1], tmp_path / f"data/labels/{name}.nii")
+    out = tmp_path / "out"
+    outcomes = [
+        cli("inspect", tmp_path / "data/images", "--json"),
+        cli("train", tmp_path / "data", "-o", out / "run", "--init", run, "--steps", 2),
+        cli("predict", tmp_path / "data", "-o", out / "masks", "--model", run, "--format", "nii"),
+        cli("evaluate", out / "masks", tmp_path / "data", "--json"),
+    ]
+    assert not any(outcome.code for outcome in outcomes)
+    written = [path.read_bytes() + str(path.relative_to(out)).encode() for path in out.rglob("*") if path.is_file()]
+    assert not any(b"secret" in data.lower() for data in [*written, str(outcomes).encode()])
+
+
+def test_a_seg_per_case_can_be_scored(tmp_path, model, pair):
+    write_series(tmp_path / "data/images/a", pair[0])
+    chromaseg.write(pair[1], tmp_path / "data/labels/a.nii")
+    for kind in ("dcm", "nrrd"):
+        chromaseg.predict(tmp_path / "data", tmp_path / kind, model, file_format=kind)
+    seg, nrrd = (chromaseg.evaluate(tmp_path / kind, tmp_path / "data").summary for kind in ("dcm", "nrrd"))
+    assert seg == nrrd and seg["liver"]["dice"] > 0.8
+
+
+@pytest.mark.parametrize("which", ["bundled", "colour"])
+def test_onnx_gives_the_same_masks(tmp_path, cli, ct, pair, monkeypatch, which):
+    monkeypatch.setenv("CHROMASEG_PRECISION", "float32")
+    if which == "colour":
+        chromaseg.train(ct, which := tmp_path / "run", labels="liver", config=TINY, steps=150, strategy="cmap")
+    assert cli("export", which, "-o", tmp_path / "m.onnx").code == 0
+    model = Segmenter.load(None if which == "bundled" else which, "cpu")
+    for scan in (pair[0], replace(pair[0], affine=pair[0].affine @ np.diag([1.3, 1, 1, 1]))):
+        ours, theirs = model.predict(scan).array, with_onnxruntime(model, tmp_path / "m.onnx").predict(scan).array
+        assert ours.any() and (ours != theirs).sum() <= 1
+    assert b"site-packages" not in (tmp_path / "m.onnx").read_bytes()
+
+
+def test_broken_and_future_models(tmp_path, cli, run, scans):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    arguments = "predict", scans, "-o", tmp_path / "out", "--model", copy
+    config = json.loads((copy / "config.json").read_text())
+    for change, cause in (
+        ({"format_version": 9}, "upgrade"),
+        ({"labels": ["a"]}, "weights"),
+        ({"network": {"kind": "os.system"}}, "kind"),
+    ):
+        (copy / "config.json").write_text(json.dumps(config | change))
+        cli(*arguments).refused(cause)
+    (copy / "model.safetensors").rename(copy / "model.pth")
+    cli(*arguments).refused("model.safetensors")
+
+
+@pytest.mark.parametrize(("strategy", "columns"), [("maps", 7), ("ex+cmap", 4), ("tissue", 4)])
+def test_preview(tmp_path, cli, ct, strategy, columns):
+    assert cli("preview", ct, "-o", tmp_path / "s.png", "--strategy", strategy).code == 0
+    sheet = np.asarray(Image.open(tmp_path / "s.png"))
+    assert len({tile[40:150].tobytes() for tile in np.split(sheet, columns, 1)}) == columns

@@ -1,0 +1,278 @@
+import csv
+import errno
+import json
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+import chromaseg
+from chromaseg import InputError, Segmenter, devices
+from chromaseg.files import locked
+from chromaseg.networks import Network
+from chromaseg.training import checkpoint, loop, losses
+from chromaseg.training.recipe import resolve
+from tests.support import COMMAND, TINY, TINY_TOML, save_nifti
+
+SMALL_DEFAULT = {"steps": 4, "encoder": "", "preparation": {"size": [48, 48], "pixel_mm": 8}}
+
+
+def weights(folder):
+    return (folder / "model.safetensors").read_bytes()
+
+
+@pytest.fixture
+def train(cli, tmp_path):
+    (tmp_path / "tiny.toml").write_text(TINY_TOML)
+    fixed = "-o", tmp_path / "run", "--preset", "paper-small", "--config", tmp_path / "tiny.toml"
+    return lambda *arguments: cli("train", *fixed, *arguments)
+
+
+def test_the_run_folder(run, ct):
+    assert {p.name for p in run.glob("[!.]*")} == {
+        "config.json",
+        "history.csv",
+        "history.png",
+        "model.safetensors",
+        "split.json",
+    }
+    config, split = (json.loads((run / name).read_text()) for name in ("config.json", "split.json"))
+    assert (config["format_version"], config["labels"]) == (1, ["liver", "spleen"]) and str(ct) not in str(config)
+    assert (len(split["train"]), len(split["validation"])) == (2, 1)
+    history = list(csv.DictReader((run / "history.csv").read_text().splitlines()))
+    assert [int(row["step"]) for row in history] == [50, 100, 150, 200, 250]
+    assert float(history[-1]["loss"]) < 0.5 * float(history[0]["loss"])
+
+
+def test_the_paper_preset_is_the_published_method():
+    recipe = resolve(preset="paper")
+    assert (recipe.preparation.size, recipe.learning_rate, recipe.cross_entropy, recipe.cleanup) == (
+        (256, 256),
+        1e-4,
+        0,
+        False,
+    )
+    with torch.device("meta"):
+        network = recipe.network.build(3, 2)
+    assert [stage[1].conv.out_channels for stage in network.down] == [64, 128, 256, 512, 1024]
+    assert sum(isinstance(m, torch.nn.BatchNorm2d) for m in network.modules()) == 18
+
+
+def test_the_seed_decides_the_weights(tmp_path, mri):
+    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+        chromaseg.train(mri, tmp_path / name, labels="liver", config=TINY, strategy="big+cmap", seed=seed)
+    assert weights(tmp_path / "a") == weights(tmp_path / "b") != weights(tmp_path / "c")
+
+
+def test_the_best_epoch_is_kept(mri, monkeypatch):
+    scores, seen = iter([0.3, 0.8, 0.5]), []
+
+    def validate(self, colormap):
+        seen.append(self.network.head.weight.detach().clone())
+        return next(scores)
+
+    monkeypatch.setattr(loop.Trainer, "_validate", validate)
+    model = chromaseg.train(mri, config=TINY | {"epoch_steps": 2})
+    assert torch.equal(model.network.head.weight, seen[1]) and not torch.equal(seen[1], seen[2])
+
+
+def test_validation_leaves_out_slices_that_are_empty_in_both():
+    masks = torch.tensor([[1, 1], [0, 0], [0, 0]]).view(3, 1, 1, 2)
+    found = torch.tensor([[0.9, 0.1], [0.1, 0.1], [0.9, 0.1]]).view(3, 1, 1, 2)
+    assert losses.slice_dice(found, masks).tolist() == pytest.approx([2 / 3, 0])
+
+
+@pytest.mark.parametrize("strategy", ["tissue", "gin", "slaug", "ex+cmap", "big+style"])
+def test_the_default_recipe_takes_any_strategy(mri, pair, strategy):
+    model = chromaseg.train(mri, labels=["spleen", "kidneys=2,3"], strategy=strategy, config=SMALL_DEFAULT)
+    assert model.config.other_labels == ["liver"] and model.config.cleanup["kidneys"].pieces == 2
+    mask = model.predict(pair[0])
+    assert mask.labels == {"spleen": (1,), "kidneys": (2,)} and mask.array.max() <= 2
+
+
+def test_a_supplied_split_keeps_other_patients_out(tmp_path, mri):
+    (tmp_path / "split.json").write_text('{"train": ["phantom_001", "phantom_002"], "validation": ["phantom_000"]}')
+    chromaseg.train(mri, tmp_path / "a", config=TINY, split=tmp_path / "split.json")
+    data = shutil.copytree(mri, tmp_path / "data")
+    (data / "imagesTr/phantom_004_0000.nii.gz").write_text("never read")
+    chromaseg.train(data, tmp_path / "b", config=TINY, split=tmp_path / "a/split.json")
+    assert weights(tmp_path / "a") == weights(tmp_path / "b")
+    (tmp_path / "split.json").write_text('{"train": ["phantom_001"], "validation": ["phantom_001"]}')
+    with pytest.raises(InputError, match="both sides"):
+        chromaseg.train(mri, config=TINY, split=tmp_path / "split.json")
+
+
+@pytest.mark.parametrize("fault", ["truncated", "NaN", "line up", "cannot be opened|does not exist"])
+def test_bad_files_stop_before_training(tmp_path, mri, train, fault):
+    data = shutil.copytree(mri, tmp_path / "data")
+    image, label = data / "imagesTr/phantom_003_0000.nii.gz", data / "labelsTr/phantom_003.nii.gz"
+    scan = chromaseg.read(image)
+    if fault == "truncated":
+        image.write_bytes(image.read_bytes()[:9000])
+    elif fault == "NaN":
+        save_nifti(image, np.where(scan.array > 800, np.nan, scan.array), scan.affine)
+    elif fault == "line up":
+        save_nifti(image, scan.array, scan.affine + 9 * np.eye(4, k=3))
+    else:
+        label.unlink()
+    train(data).refused("phantom_003", fault.split("|")[-1])
+    assert not (tmp_path / "run").exists()
+
+
+def test_bad_settings_stop_before_training(tmp_path, mri, train):
+    train(mri, "--label", "heart").refused("heart", "liver")
+    train(mri, "--label", "heart=9").refused("heart", "does not occur")
+    train(mri, "--label", "liver", "--label", "all=1,2").refused("overlap")
+    train(mri, "--strategy", "huge").refused("huge", "cmap")
+    train(mri, "--preset", "best").refused("best", "paper-small")
+    train(mri, "--device", "cuda:9").refused("cuda:9")
+    train(mri / "imagesTr" / "nothing").refused("does not exist")
+    (tmp_path / "tiny.toml").write_text("[network]\nwidht = 4\n")
+    train(mri).refused("tiny.toml", "network.widht")
+    assert not (tmp_path / "run").exists()
+
+
+def test_nothing_is_overwritten(tmp_path, mri, train):
+    assert train(mri).code == 0
+    before = weights(tmp_path / "run")
+    train(mri, "--seed", 1).refused("finished run")
+    assert weights(tmp_path / "run") == before
+    train(mri, "-o", mri).refused("not empty")
+
+
+def test_a_second_process_is_turned_away(tmp_path, mri, train):
+    with locked(tmp_path / "run"):
+        train(mri).refused("another process")
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_a_killed_run_resumes_to_the_same_weights(tmp_path, mri, cli, how):
+    (tmp_path / "c.toml").write_text(TINY_TOML.replace("steps = 6", "steps = 120").replace("= 50", "= 10"))
+    arguments = ["train", mri, "--preset", "paper-small", "--config", tmp_path / "c.toml", "-o"]
+    process = subprocess.Popen([*COMMAND, *arguments, tmp_path / "cut"], stderr=subprocess.PIPE, text=True)
+    saved = tmp_path / "cut" / loop.CHECKPOINT
+    while process.poll() is None and not (saved.exists() and checkpoint.note(saved)["step"]):
+        time.sleep(0.005)
+    process.send_signal(how)
+    said = process.communicate()[1]
+    assert process.returncode and "Traceback" not in said and (how == signal.SIGKILL or "interrupted" in said)
+    cli(*arguments, tmp_path / "cut", "--seed", 3).refused("other data or settings")
+    assert "resuming at step" in cli(*arguments, tmp_path / "cut").err
+    cli(*arguments, tmp_path / "whole")
+    assert weights(tmp_path / "cut") == weights(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("config", [TINY, SMALL_DEFAULT | {"steps": 6}])
+@pytest.mark.parametrize("writes", [4, 8, 10, 11])
+def test_a_full_disk_at_any_write_loses_nothing(tmp_path, mri, monkeypatch, config, writes):
+    """Checkpoints come by the clock, so here also in the middle of an epoch."""
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    chromaseg.train(mri, tmp_path / "whole", config=config)
+    real, left = Path.write_bytes, iter(range(writes))
+
+    def fill_up(path, data):
+        if next(left, None) is None:
+            real(path, data[:50])
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return real(path, data)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space.*cut"):
+        patch.setattr(Path, "write_bytes", fill_up)
+        chromaseg.train(mri, tmp_path / "cut", config=config)
+    assert not list((tmp_path / "cut").rglob(".partial*"))
+    chromaseg.train(mri, tmp_path / "cut", config=config)
+    assert weights(tmp_path / "cut") == weights(tmp_path / "whole")
+
+
+def test_a_nan_loss_keeps_the_last_good_checkpoint(tmp_path, mri, train, monkeypatch):
+    real, steps = losses.loss, iter(range(99))
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(losses, "loss", lambda *a: real(*a) * (float("nan") if next(steps) == 3 else 1))
+    train(mri).refused("NaN", "learning_rate")
+    saved = tmp_path / "run" / loop.CHECKPOINT
+    assert checkpoint.note(saved)["step"] == 3 and all(t.isfinite().all() for t in checkpoint.tensors(saved).values())
+
+
+def test_fine_tuning_carries_labels_over_by_name(ct, run, pair):
+    tuned = chromaseg.train(
+        ct, labels=["spleen", "left_kidney", "liver"], init=run, steps=1, config={"learning_rate": 1e-6}
+    )
+    scores = chromaseg.score(tuned.predict(pair[0]), Segmenter.load(run).predict(pair[0]))
+    assert tuned.labels[2] == "liver" and scores["liver"].dice > 0.8 and scores["spleen"].dice > 0.7
+    with pytest.raises(InputError, match="without cmap"):
+        chromaseg.train(ct, init=run, strategy="cmap")
+
+
+def test_adapting_opens_no_label_and_says_what_it_saw(tmp_path, ct, run, cli, pair):
+    data = shutil.copytree(ct, tmp_path / "data")
+    for label in (data / "labelsTr").iterdir():
+        label.write_text("never read")
+    assert "adapted on 3" in cli("adapt", run, data, "-o", tmp_path / "adapted", "--steps", 20).out
+    model = Segmenter.load(tmp_path / "adapted")
+    assert model.config.training["adapted_on"] == 3 and weights(tmp_path / "adapted") != weights(run)
+    assert chromaseg.score(model.predict(pair[0]), pair[1])["liver"].dice > 0.75
+
+
+def resnet18():
+    shapes = {"conv1": (64, 3, 7, 7), "bn1": 64}
+    for layer, (before, width) in enumerate(((64, 64), (64, 128), (128, 256)), 1):
+        for block, inputs in enumerate((before, width)):
+            parts = {"conv1": (width, inputs, 3, 3), "bn1": width, "conv2": (width, width, 3, 3), "bn2": width}
+            parts |= {"downsample.0": (width, inputs, 1, 1), "downsample.1": width} if inputs < width else {}
+            shapes |= {f"layer{layer}.{block}.{name}": shape for name, shape in parts.items()}
+    state = {}
+    for name, shape in shapes.items():
+        values = (
+            torch.nn.BatchNorm2d(shape).state_dict() if isinstance(shape, int) else {"weight": torch.randn(shape) / 40}
+        )
+        state |= {f"{name}.{part}": value for part, value in values.items()}
+    return state
+
+
+def test_encoder_weights_from_a_folder(tmp_path, mri):
+    safetensors.torch.save_file(state := resnet18(), tmp_path / "model.safetensors")
+    model = chromaseg.train(mri, config=SMALL_DEFAULT | {"encoder_rate": 0}, encoder=tmp_path)
+    assert torch.equal(model.network.encoder[3][0].shortcut.conv.weight, state["layer3.0.downsample.0.weight"])
+    assert torch.allclose(model.network.encoder[0].conv.weight.sum(1), state["conv1.weight"].sum(1), atol=1e-6)
+    assert str(tmp_path) not in model.config.model_dump_json()
+
+
+def test_a_download_is_announced_and_its_failure_names_the_remedy(tmp_path, mri, cli, monkeypatch):
+    def offline(*arguments, **options):
+        raise ConnectionError
+
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *a: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    outcome = cli("train", mri, "-o", tmp_path / "run")
+    outcome.refused("--encoder")
+    assert "downloading" in outcome.err
+
+
+@pytest.mark.parametrize("kind", ["unet", "resunet"])
+def test_folding_batch_norm_changes_nothing(kind):
+    from chromaseg.networks.blocks import frozen
+
+    network, images = Network(kind=kind, width=4).build(3, 2), torch.rand(2, 3, 32, 48)
+    network(images)
+    assert torch.allclose(frozen(network, torch.float32)(images), network.eval()(images), atol=1e-4)
+
+
+def test_a_cpu_without_bfloat16_uses_float32(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    assert devices.precision(torch.device("cpu")) == torch.float32
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize("strategy", ["tissue", "gin", "slaug", "big+style", "ex+cmap"])
+def test_on_cuda(tmp_path, ct, pair, strategy):
+    model = chromaseg.train(
+        ct, tmp_path, labels="liver", strategy=strategy, config=SMALL_DEFAULT, steps=300, device="cuda"
+    )
+    on_cpu = Segmenter.load(tmp_path, "cpu").predict(pair[0])
+    assert chromaseg.score(model.predict(pair[0]), on_cpu)["liver"].dice > 0.98
