@@ -109,7 +109,7 @@ def test_noise_and_its_probability():
 
 def test_gin_keeps_the_norm(picture):
     result = augment.GIN()(picture, generator=seeded())
-    assert (result - picture.mean()).norm() == pytest.approx((picture - picture.mean()).norm(), rel=1e-3)
+    assert torch.isclose((result - picture.mean()).norm(), (picture - picture.mean()).norm(), rtol=1e-3)
 
 
 def test_slaug_keeps_the_global_version_where_the_gradient_is(picture):

@@ -24,8 +24,8 @@ class Gamma(Transform):
         self.gamma = gamma
 
     def change(self, images: Tensor, masks: Tensor | None, draws: Draws) -> Tensor:
-        # Faster than `pow`; the floor keeps the result out of the slow denormal range.
-        return images.clamp_(min=1e-30).log_().mul_(draws.each(self.gamma, images)).clamp_(min=-40).exp_()
+        # Faster than `pow`; the floors keep clear of slow denormals.
+        return images.clamp_(min=1e-30).log2_().mul_(draws.each(self.gamma, images)).clamp_(min=-40).exp2_()
 
 
 class Perturb(Transform):

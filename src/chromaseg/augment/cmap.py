@@ -21,12 +21,12 @@ COLORMAPS = (
 
 @cache
 def table(name: str) -> Tensor:
-    """A map's 256 colours."""
+    """A map's 256 colours, as RGBA."""
     from matplotlib import colormaps
 
     if name not in colormaps:
         raise ValueError("Matplotlib has no colormap of that name")
-    return torch.from_numpy(colormaps[name]((np.arange(256) + 0.5) / 256)[:, :3].astype(np.float32))
+    return torch.from_numpy(colormaps[name]((np.arange(256) + 0.5) / 256).astype(np.float32))
 
 
 def _known(name: str) -> str:
@@ -39,11 +39,17 @@ Colormap = Annotated[str, AfterValidator(_known)]
 
 
 def colourise(images: Tensor, tables: Tensor) -> Tensor:
-    """(N, C, H, W) to (N, 3C, H, W), through one table (256, 3) or one per image (N, 256, 3)."""
-    count, channels, height, width = images.shape
-    places = levels(images).flatten(2)[:, :, None]
-    columns = tables.to(images.device).mT.reshape(-1, 1, 3, 256).expand(count, channels, -1, -1)
-    return columns.gather(3, places.long().expand(-1, -1, 3, -1)).view(count, 3 * channels, height, width)
+    """(N, C, H, W) to (N, 3C, H, W), through one table (256, 4) or one per image (N, 256, 4)."""
+    if images.is_cpu and not torch.compiler.is_compiling():
+        # NumPy copies a 16-byte row in one move, where torch goes value by value. Hence the tables' fourth column.
+        colours, places = torch.empty(*images.shape, 4), np.empty(images.shape[1:], np.intp)
+        for grey, rows, out in zip(images.detach().numpy(), tables.expand(len(images), -1, -1), colours, strict=True):
+            np.multiply(grey, 256, out=places, casting="unsafe")
+            rows.numpy().take(places, 0, out.numpy(), mode="clip")
+    else:
+        first = 256 * torch.arange(len(tables), device=images.device).view(-1, 1, 1, 1) if tables.ndim == 3 else 0
+        colours = tables.to(images.device).view(-1, 4)[levels(images).long() + first]
+    return colours[..., :3].movedim(-1, 2).flatten(1, 2)
 
 
 class CmapAug(Transform):

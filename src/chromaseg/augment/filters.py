@@ -9,14 +9,17 @@ from torch.nn import functional as F
 
 def gaussian(images: Tensor, sigma: Tensor, largest: float) -> Tensor:
     """Blur each image by its own sigma, at most `largest`, with the edge pixels repeated."""
-    count, channels, height, width = images.shape
     radius = max(1, math.ceil(3 * largest - 0.5))
     kernel = (-0.5 * (torch.arange(-radius, radius + 1, device=images.device) / sigma.view(-1, 1)) ** 2).softmax(1)
-    kernel = kernel.repeat_interleave(channels, 0)
-    planes = F.pad(images.reshape(1, -1, height, width), (radius,) * 4, mode="replicate")
-    for shaped in (kernel[:, None, :, None], kernel[:, None, None, :]):
-        planes = F.conv2d(planes, shaped, groups=len(kernel))
-    return planes.reshape(count, channels, height, width)
+    taps = F.threshold(kernel, 1e-5, 0).T[..., None, None, None]  # Tiny weights would breed slow denormals.
+    # Shifted sums: a grouped convolution with so few groups takes three times as long on a CPU.
+    result = F.pad(images, (radius,) * 4, mode="replicate")
+    for axis in (2, 3):
+        source, length = result, images.shape[axis]
+        result = source.narrow(axis, 0, length) * taps[0]
+        for shift in range(1, len(taps)):
+            result.addcmul_(source.narrow(axis, shift, length), taps[shift])
+    return result
 
 
 def bumps(length: int, centres: int, sigma: Tensor, margin: float = 0) -> Tensor:

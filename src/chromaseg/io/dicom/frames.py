@@ -9,7 +9,7 @@ import pydicom
 from pydicom.dataset import Dataset
 
 from chromaseg.errors import InputError
-from chromaseg.limits import check_shape
+from chromaseg.limits import check_shape, check_stored
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,8 @@ def frames_of(path: Path, header: Dataset) -> list[Frame]:
     """A file's planes; none if it does not place them in the patient."""
     count = int(header.get("NumberOfFrames") or 1)
     check_shape((header.Rows, header.Columns, count))
+    if (syntax := header.file_meta.TransferSyntaxUID).is_transfer_syntax and not syntax.is_encapsulated:
+        check_stored(path, header.Rows * header.Columns * count * header.BitsAllocated // 8, syntax.is_deflated)
     if count > 1 and "PerFrameFunctionalGroupsSequence" not in header:
         raise InputError("is a multi-frame image without slice positions, such as a cine loop, and not a volume")
     frames = []

@@ -1,0 +1,53 @@
+"""Prints a Markdown table for each suite."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import commands
+from benchmarks.timing import contender
+
+# Per suite: threads, the unit of work, and the peers.
+SUITES = {
+    "colormaps": (1, "slice", ["matplotlib"]),
+    "bigaug": (1, "slice", ["albumentations", "monai", "kornia"]),
+    "surfaces": (2, "scan", ["monai", "surface_distance", "simpleitk"]),
+    "inference": (2, "slice", ["onnxruntime", "monai"]),
+    "training": (2, "slice", ["monai", "monai_with_our_settings"]),
+    "whole": (2, "scan", ["monai"]),
+}
+NO_BFLOAT16 = {"ONEDNN_MAX_CPU_ISA": "AVX512_CORE"}
+
+
+def compare(suite, data, scratch):
+    threads, unit, peers = SUITES[suite]
+    rows = [(name, name, None) for name in ("chromaseg", *peers)]
+    if suite in ("inference", "whole"):
+        contender(suite, "setup", data, scratch, threads)
+    if suite in ("inference", "training"):
+        rows.append(("chromaseg without bfloat16", "chromaseg", NO_BFLOAT16))
+    print(
+        f"\n| {suite}, {threads} thread(s) | ms per {unit} | time over ours | peak MB | check |\n|---|---|---|---|---|"
+    )
+    ours = None
+    for title, name, environment in rows:
+        found = contender(suite, name, data, scratch, threads, environment)
+        ours, check = ours or found["seconds"], found["check"]
+        cells = f"{1000 * found['seconds']:.4g} | {found['seconds'] / ours:.2f} | {found.get('own_peak_mb', found['peak_mb']):.0f}"
+        print(f"| {title} | {cells} | {check if isinstance(check, str) else format(check, '.6g')} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Time chromaseg beside its peers. docs/speed.md says what DATA holds.")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--only", nargs="+", choices=[*SUITES, "commands"], default=[*SUITES, "commands"])
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for suite in arguments.only:
+            if suite == "commands":
+                commands.report(arguments.data, Path(scratch))
+            else:
+                compare(suite, arguments.data, Path(scratch))
+
+
+main()

@@ -1,0 +1,39 @@
+"""Every command as a whole process, on one BTCV scan and on ten."""
+
+import shutil
+import sys
+
+from benchmarks.timing import process
+
+
+def _dataset(data, folder, count):
+    """The last scans of BTCV."""
+    for part in ("imagesTr", "labelsTr"):
+        (folder / part).mkdir(parents=True)
+        for path in sorted((data / "btcv" / part).iterdir())[-count:]:
+            shutil.copy(path, folder / part)
+    shutil.copy(data / "btcv/dataset.json", folder)
+    return folder
+
+
+def report(data, scratch):
+    table = {}
+    for count in (1, 10):
+        scans = _dataset(data, scratch / f"btcv{count}", count)
+        out = scratch / f"out{count}"
+        for title, arguments in {
+            "--help": ["--help"],
+            "inspect": ["inspect", scans],
+            "predict": ["predict", scans, "-o", out / "masks"],
+            "predict again": ["predict", scans, "-o", out / "masks"],
+            "evaluate, four organs": ["evaluate", out / "masks", scans],
+            "preview": ["preview", scans, "-o", out / "sheet.png"],
+            "train, 20 steps": ["train", scans, "-o", out / "run", "--label", "liver", "--steps", 20],
+            "adapt, 20 steps": ["adapt", "bundled", scans, "-o", out / "adapted", "--steps", 20],
+            "export": ["export", "bundled", "-o", out / "model.onnx"],
+        }.items():
+            took, peak, _ = process([sys.executable, "-m", "chromaseg", *arguments], 2)
+            table.setdefault(title, []).append(f"{took:.2f} s, {peak:.0f} MB")
+    print("\n| command | 1 scan | 10 scans |\n|---|---|---|")
+    for title, cells in table.items():
+        print(f"| {title} | {' | '.join(cells)} |")
