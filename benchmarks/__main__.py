@@ -33,7 +33,8 @@ def compare(suite, data, scratch):
     for title, name, environment in rows:
         found = contender(suite, name, data, scratch, threads, environment)
         ours, check = ours or found["seconds"], found["check"]
-        cells = f"{1000 * found['seconds']:.4g} | {found['seconds'] / ours:.2f} | {found.get('own_peak_mb', found['peak_mb']):.0f}"
+        peak = found.get("own_peak_mb", found["peak_mb"])
+        cells = f"{1000 * found['seconds']:.4g} | {found['seconds'] / ours:.2f} | {peak:.0f}"
         print(f"| {title} | {cells} | {check if isinstance(check, str) else format(check, '.6g')} |", flush=True)
 
 

@@ -51,7 +51,7 @@ def test_the_contract_of_every_transform(name, channels):
     assert moved.dtype == masks.dtype and set(moved.unique().tolist()) <= {0, 5}
     assert torch.equal(images, before) and torch.equal(masks, (before > 0.6) * 5)
     assert torch.equal(result, module(images, masks, generator=seeded(1))[0])
-    if name != "none" and (name, channels) != ("only thick_slices", 1):
+    if name != "none" and (name, channels) != ("only thick_slices", 1) and name != "only decoys":
         assert not torch.equal(result, module(images, masks, generator=seeded(2))[0])
     assert module(images).shape == result.shape
     assert "cmap" in name or torch.equal(module.eval()(images), images)
@@ -68,7 +68,7 @@ def test_image_and_mask_stay_aligned(name, seed):
     spatial = augment.Pipeline(step for step in steps if isinstance(step, augment.spatial.Spatial))
     images, moved = spatial(masks.float(), masks, generator=seeded(seed))
     assert moved.any() and (images[moved == 1] >= 0.24).all() and (images[moved == 0] <= 0.76).all()
-    for step in (step for step in steps if not isinstance(step, augment.spatial.Spatial)):
+    for step in (step for step in steps if not isinstance(step, augment.spatial.Spatial | augment.Decoys)):
         images, same = step(0.2 + 0.6 * masks.float(), masks, generator=seeded(seed))
         edges = images.diff(dim=3)[:, :, 16:34].mean(2).abs().sum((0, 1))
         assert torch.equal(same, masks) and min(abs(edges.argmax() - 21), abs(edges.argmax() - 51)) <= 2
@@ -105,6 +105,13 @@ def test_noise_and_its_probability():
     changed = augment.Noise((0.05, 0.05))(torch.full((400, 1, 16, 16), 0.5), generator=seeded()).std((1, 2, 3))
     assert (changed > 0).float().mean() == pytest.approx(0.5, abs=0.07)
     assert changed[changed > 0].mean() == pytest.approx(0.05, rel=0.02)
+
+
+def test_a_decoy_has_no_label_and_the_rest_are_untouched(picture):
+    images, masks = picture.expand(12, -1, -1, -1), torch.ones(12, 1, 256, 256, dtype=torch.long)
+    result, moved = augment.Decoys(0.5)(images, masks, generator=seeded())
+    swapped = (result != images).flatten(1).any(1)
+    assert 0 < swapped.sum() < 12 and not moved[swapped].any() and moved[~swapped].all()
 
 
 def test_gin_keeps_the_norm(picture):

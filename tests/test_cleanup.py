@@ -33,5 +33,20 @@ def test_the_surest_pieces_survive():
         (1, 9999, [0, 0, 0]),
     ):
         probability = boxes(12, 20, 4).astype(np.uint8) * 250
-        clean(probability, Rule(pieces=pieces, area_mm2=area), MM)
-        assert np.array_equal(probability > 127, boxes(*expected))
+        found = clean(probability, Rule(pieces=pieces, area_mm2=area), probability / 255, MM)
+        assert np.array_equal(found > 127, boxes(*expected))
+
+
+def test_a_ring_is_not_solid():
+    ring = boxes(24)
+    ring[:, 9:19, 9:19] = False
+    assert rule([20], [22], [18]).solid and not learn([Shape.of(ring, MM)] * 3).solid
+
+
+def test_a_solid_organ_is_fitted_to_the_scan_and_filled():
+    organ = np.pad(boxes(20), 8)
+    image = 0.2 + 0.4 * organ + np.random.default_rng(0).normal(0, 0.02, organ.shape)
+    image[:, 18:21, 18:21] = 0.95  # A vessel.
+    vague = np.where(np.roll(organ, 3, 2), 220, 40 * organ).astype(np.uint8)
+    plain, fitted = (clean(vague, Rule(pieces=1, area_mm2=0, solid=s), image, MM) > 127 for s in (False, True))
+    assert (fitted != organ).sum() < 0.3 * (plain != organ).sum() and fitted[13, 19, 19]

@@ -149,3 +149,18 @@ def test_inspect_lists_what_is_wrong_and_goes_on(put, cli, pair):
     assert (good["modality"], good["shape"], list(good["labels"])) == ("CT", [60, 52, 20], ["1", "2", "3", "4"])
     assert outcome.code == 1 and "b.nii" in bad["problems"][0] and "4.00 mm" in bad["problems"][0]
     assert " MR " in cli("inspect", root / "images/a.nii", "--modality", "mri").out
+
+
+def test_a_series_is_chosen_within_each_cases_folder(put, pair):
+    root = put("labels/a.nii")
+    for number in (3, 4):
+        scan = replace(pair[0], array=pair[0].array + number)
+        write_series(root / "images/a" / str(number), scan, SeriesNumber=number)
+    (root / "m.csv").write_text("image,label,series\nimages/a,labels/a.nii,4\n")
+    for found in (chromaseg.find(root, series="4"), chromaseg.find(root / "m.csv")):
+        assert np.array_equal(found.cases[0].scan().array, pair[0].array + 4)
+
+
+def test_an_image_folder_and_a_label_folder_as_two_arguments(put):
+    root = put("images/a.nii", "labels/a.nii")
+    assert summary([root / "images", root / "labels"]) == [("a", "a", "a.nii")]

@@ -146,3 +146,23 @@ def test_preview(tmp_path, cli, ct, strategy, columns):
     assert cli("preview", ct, "-o", tmp_path / "s.png", "--strategy", strategy).code == 0
     sheet = np.asarray(Image.open(tmp_path / "s.png"))
     assert len({tile[40:150].tobytes() for tile in np.split(sheet, columns, 1)}) == columns
+
+
+@pytest.mark.parametrize("given", [".", "scans"])
+def test_masks_beside_scans_are_not_mistaken_for_a_dataset(tmp_path, cli, run, pair, monkeypatch, given):
+    monkeypatch.chdir(tmp_path)
+    chromaseg.write(pair[0], "scans/ct.nii.gz")
+    write_series(tmp_path / "scans/p1/study/series", pair[0])
+    outcomes = [cli("predict", given, "-o", "masks", "--model", run) for _ in range(2)]
+    assert outcomes[0] == outcomes[1] and outcomes[0].code == 0 and len(table(tmp_path / "masks")) == 2
+    for _ in range(2):
+        assert cli("predict", "scans/ct.nii.gz", "-o", "scans/mask.nii.gz", "--model", run, "--overwrite").code == 0
+    assert [case.name for case in chromaseg.find("scans").cases] == ["ct", "p1"]
+
+
+def test_a_folder_of_zips_with_a_broken_one(tmp_path, model, pair):
+    for name in "ab":
+        shutil.make_archive(tmp_path / "in" / name, "zip", write_series(tmp_path / name / "DICOM", pair[0]).parent)
+    (tmp_path / "in/c.zip").write_text("broken")
+    results = chromaseg.predict(tmp_path / "in", tmp_path / "out", model)
+    assert sorted((result.name, bool(result.error)) for result in results) == [("a", False), ("b", False), ("c", True)]

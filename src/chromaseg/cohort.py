@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from chromaseg import datasets, io
-from chromaseg.datasets import Case
+from chromaseg.datasets.case import RECORDS, Case
 from chromaseg.errors import InputError
 from chromaseg.files import PathLike, digest_files, locked, read_json, write_bytes, write_json, write_text
 from chromaseg.progress import bar, log
@@ -64,13 +64,10 @@ def predict(
         return [_predict_one(dataset.cases, output, model, uncertainty, overwrite)]
     if io.suffix(output) or output.suffix.lower() in (".png", ".gz"):
         raise InputError(f"{output}: cannot be written; use a folder or one of {', '.join(io.WRITABLE)}")
-    # An output folder inside the input folder holds our own masks by the second run.
-    cases = [case for case in dataset.cases if not case.image.resolve().is_relative_to(output.resolve())]
-    ours = (output / _RECORDS).is_dir()
-    if not cases or (len(cases) < len(dataset.cases) and not ours):
+    if any(case.image.resolve().is_relative_to(output.resolve()) for case in dataset.cases):
         raise InputError(f"{output}: holds the scans themselves; choose another folder for the masks")
     with locked(output):
-        return _Folder(output, model, ending, uncertainty, overwrite).fill(cases)
+        return _Folder(output, model, ending, uncertainty, overwrite).fill(dataset.cases)
 
 
 def _predict_one(cases: list[Case], output: Path, model: Segmenter, uncertainty: bool, overwrite: bool) -> Result:
@@ -107,9 +104,6 @@ def _write(case: Case, scan: Volume, prediction: Prediction, files: _Files) -> R
     return Result(case.name, scan.modality, volumes, confidence, prediction.confidence, list(scan.notes))
 
 
-_RECORDS = ".records"
-
-
 class _Folder:
     """An output folder. A record beside each mask says which scan and model it came from."""
 
@@ -127,7 +121,7 @@ class _Folder:
                 if number < len(cases):
                     upcoming = disk.submit(self._open, cases[number])
                 if isinstance(opened, tuple):
-                    current = disk.submit(self._close, case, *opened, self.model.assess(opened[0]))
+                    current = self._assess(case, *opened, disk)
                 pending.append(current)
                 if number > 1 and isinstance(full := pending[-2].exception(), OSError):
                     raise full
@@ -137,12 +131,20 @@ class _Folder:
         self._summarise(results)
         return results
 
+    def _assess(self, case: Case, scan: Volume, origin: dict, disk: ThreadPoolExecutor) -> Future:
+        try:
+            return disk.submit(self._close, case, scan, origin, self.model.assess(scan))
+        except (InputError, MemoryError, RuntimeError) as error:  # torch reports a lack of memory as the last.
+            failed: Future = Future()
+            failed.set_exception(error)
+            return failed
+
     def _files(self, name: str) -> _Files:
         doubt = self.path / "uncertainty" / f"{name}.nii.gz" if self.uncertainty else None
         return _Files(self.path / f"{name}{self.ending}", self.path / "overlays" / f"{name}.png", doubt)
 
     def _record(self, name: str) -> Path:
-        return self.path / _RECORDS / f"{name}{self.ending}.json"
+        return self.path / RECORDS / f"{name}{self.ending}.json"
 
     def _open(self, case: Case) -> Result | tuple[Volume, dict]:
         """The saved result if it still holds; otherwise the scan."""
@@ -179,7 +181,7 @@ class _Folder:
         from chromaseg.report.pages import write_page
 
         known = {result.name: result for result in results}
-        for path in (self.path / _RECORDS).glob("[!.]*.json"):
+        for path in (self.path / RECORDS).glob("[!.]*.json"):
             record = read_json(path)
             if "result" in record and record["origin"]["model"] == self.digest:
                 result = Result(**record["result"])

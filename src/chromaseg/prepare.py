@@ -99,7 +99,7 @@ class Slices:
     def restore(self, probabilities: Sequence[np.ndarray]) -> np.ndarray:
         """Label numbers on the scan's grid, from each label's probabilities in 0..255 on the slices."""
         result, view = self._canvas()
-        for number, probability in enumerate(probabilities, 1):
+        for number, probability in reversed(list(enumerate(probabilities, 1))):  # The first label wins an overlap.
             if box := bounding_box(probability > 127, margin=1):
                 self._paint(view, probability, box, lambda old, new, n=number: np.copyto(old, n, where=new > 127.5))  # type: ignore[misc]
         return result

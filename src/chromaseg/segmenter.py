@@ -1,7 +1,6 @@
 """A network with its preparation and label names: all that prediction needs."""
 
 import hashlib
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,6 +18,7 @@ from chromaseg.errors import InputError, about, reading
 from chromaseg.files import PathLike, read_json, refuse_existing, write_bytes, write_json
 from chromaseg.networks import Network
 from chromaseg.networks.blocks import frozen
+from chromaseg.prediction import Prediction
 from chromaseg.prepare import Preparation, Slices, prepare
 from chromaseg.settings import Settings, checked
 from chromaseg.volume import Volume
@@ -39,7 +39,6 @@ class ModelConfig(Settings):
     preparation: Preparation
     colormap: Colormap | None = None
     cleanup: dict[str, Rule] = Field({})
-    views: int = Field(1, ge=1, le=4)
     training: dict[str, Any] = Field({})
     """How the model was made. Prediction does not read it."""
 
@@ -56,7 +55,7 @@ class SliceModel(nn.Module):
 
     def __init__(self, network: nn.Module, config: ModelConfig, dtype: torch.dtype, portable: bool = False) -> None:
         super().__init__()
-        self.network, self.dtype, self.count = frozen(network, dtype), dtype, len(config.labels)
+        self.network, self.dtype, self.count = frozen(network, dtype, portable), dtype, len(config.labels)
         self.colours = table(config.colormap) if config.colormap else None
 
     def forward(self, slices: Tensor) -> Tensor:
@@ -64,23 +63,6 @@ class SliceModel(nn.Module):
         scores = self.network(x.to(self.dtype, memory_format=torch.channels_last))
         found = scores.to(torch.float32, memory_format=torch.contiguous_format).softmax(1)[:, 1 : 1 + self.count]
         return found if found.shape[2:] == x.shape[2:] else F.interpolate(found, scale_factor=2.0, mode="bilinear")
-
-
-@dataclass(frozen=True)
-class Prediction:
-    mask: Volume
-    confidence: dict[str, float]
-    """Per label, from 0 to 1. It ranks cases; it is not a Dice score."""
-    _slices: Slices
-    _probabilities: np.ndarray
-
-    def uncertainty(self) -> Volume:
-        """Per voxel, from 0 (sure) to 100 (a toss-up) for the least certain label."""
-        doubt = np.zeros_like(self._probabilities[0])
-        for probability in self._probabilities:
-            np.maximum(doubt, np.minimum(probability, 255 - probability), out=doubt)
-        percent = np.rint(np.arange(128) * 100 / 127).astype(np.uint8)[doubt]
-        return replace(self.mask, array=self._slices.restore_map(percent), labels={})
 
 
 class Segmenter:
@@ -140,43 +122,25 @@ class Segmenter:
 
     def assess_slices(self, slices: Slices) -> Prediction:
         """As `assess`, for a scan that is already prepared."""
-        probabilities, confidence = self.cleaned(slices)
-        names = {name: number for number, name in enumerate(self.labels, 1)}
-        mask = replace(slices.grid, array=slices.restore(list(probabilities)), modality=None, labels=names)
-        return Prediction(mask, confidence, slices, probabilities)
-
-    def cleaned(self, slices: Slices) -> tuple[np.ndarray, dict[str, float]]:
-        """The probabilities after clean-up, and for each label the Dice that its mask would have if they were true."""
-        probabilities, confidence = self.probabilities(slices), {}
-        for name, probability in zip(self.labels, probabilities, strict=True):
-            expected = probability[probability > 8].sum(dtype=float)
+        raw = self.probabilities(slices)
+        final = list(raw)
+        for number, name in enumerate(self.labels):
             if rule := self.config.cleanup.get(name):
-                clean(probability, rule, slices.spacing_mm)
-            kept = probability[probability > 127]
-            confidence[name] = min(float(2 * kept.sum(dtype=float) / max(255 * kept.size + expected, 1)), 1.0)
-        return probabilities, confidence
+                final[number] = clean(raw[number], rule, slices.images.numpy(), slices.spacing_mm)
+        return Prediction(self.labels, slices, raw, final)
 
     @torch.inference_mode()
     def probabilities(self, slices: Slices) -> np.ndarray:
         """(labels, slices, H, W) in 0..255."""
         result = torch.empty(len(self.labels), *slices.images.shape, dtype=torch.uint8)
         for indices in torch.arange(len(slices.images)).split(self.batch_size(slices.images[0].numel())):
-            inputs = slices.inputs(indices).to(self.device)
-            found = sum(self.slice_model(view(inputs)) for view in _VIEWS[: self.config.views])
-            result[:, indices] = (found * (255 / self.config.views)).round_().byte().transpose(0, 1).cpu()
+            found = self.slice_model(slices.inputs(indices).to(self.device))
+            result[:, indices] = (found * 255).round_().byte().transpose(0, 1).cpu()
         return result.numpy()
 
     def batch_size(self, pixels: int) -> int:
         """Few enough slices to stay in a CPU's cache, or enough to fill a GPU."""
         return max(1, _BATCH_PIXELS.get(self.device.type, 2**21) // pixels)
-
-
-_VIEWS: tuple[Any, ...] = (
-    lambda x: x,
-    lambda x: x.flip(1).sqrt(),
-    lambda x: (1.5 * x).clamp(max=1),
-    lambda x: x.flip(1).square(),
-)
 
 
 def restored(config: ModelConfig, weights: dict[str, Tensor]) -> nn.Module:

@@ -69,7 +69,7 @@ class Volume:
         """The same voxels, with axes swapped and flipped to run along those of the affine `frame`. Copies nothing."""
         order, flips = _nearest_axes(np.linalg.inv(frame) @ self.affine)
         array, affine = self.array.transpose(order), self.affine[:, [*order, 3]]
-        for axis in np.flatnonzero(flips):
+        for axis in np.flatnonzero(flips).tolist():
             array = np.flip(array, axis)
             affine[:, 3] += affine[:, axis] * (array.shape[axis] - 1)
             affine[:, axis] *= -1
@@ -108,7 +108,7 @@ def bounding_box(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...] | None:
     flat = mask.any(axis=slowest, keepdims=True)
     box = []
     for axis in range(3):
-        used = np.flatnonzero((mask if axis == slowest else flat).any(axis=tuple({0, 1, 2} - {axis})))
+        used = np.flatnonzero(np.any(mask if axis == slowest else flat, axis=tuple({0, 1, 2} - {axis})))
         if not used.size:
             return None
         box.append(slice(max(used[0] - margin, 0), min(used[-1] + 1 + margin, mask.shape[axis])))

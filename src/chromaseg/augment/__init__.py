@@ -3,6 +3,7 @@
 from chromaseg.augment.appearance import BiasField, Brightness, Gamma, Perturb
 from chromaseg.augment.base import Transform
 from chromaseg.augment.cmap import COLORMAPS, CmapAug
+from chromaseg.augment.decoys import Decoys
 from chromaseg.augment.gin import GIN
 from chromaseg.augment.pipeline import Pipeline
 from chromaseg.augment.quality import Blur, Noise, Sharpen, ThickSlices
@@ -21,6 +22,7 @@ __all__ = [
     "Blur",
     "Brightness",
     "CmapAug",
+    "Decoys",
     "Elastic",
     "ExAug",
     "Gamma",

@@ -6,9 +6,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from chromaseg.augment.appearance import BiasField, Brightness, Gamma, Haze, Perturb, Rescale
+from chromaseg.augment.appearance import BiasField, Brightness, Gamma, Perturb
 from chromaseg.augment.base import Transform
 from chromaseg.augment.cmap import CmapAug
+from chromaseg.augment.decoys import Decoys
 from chromaseg.augment.gin import GIN
 from chromaseg.augment.pipeline import Pipeline
 from chromaseg.augment.quality import Blur, Noise, Sharpen, ThickSlices
@@ -31,14 +32,13 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "gamma": Gamma,
     "perturb": Perturb,
     "bias_field": BiasField,
-    "haze": Haze,
-    "rescale": Rescale,
     "rotate": Rotate,
     "scale": Scale,
     "shift": Shift,
     "elastic": Elastic,
     "tissues": Tissues,
     "vessels": Vessels,
+    "decoys": Decoys,
     "style": StyleAug,
     "gin": GIN,
     "slaug": SLAug,
@@ -57,6 +57,10 @@ def steps_of(strategy: PathLike, folder: Path = Path()) -> list[Step]:
     if "cmap" in kinds[:-1] or "slaug" in kinds[:-1]:
         raise InputError(f"strategy {text!r}: nothing can follow cmap or slaug")
     return steps
+
+
+def has_colormap(steps: Iterable[Step]) -> bool:
+    return any(step["transform"] == "cmap" for step in steps)
 
 
 def _read(part: str, folder: Path) -> list[Step]:

@@ -19,7 +19,7 @@ class Tissues(Transform):
     """
 
     @validate_call
-    def __init__(self, organs: Chance = 0.6, patches: Chance = 0.5, p: Chance = 0.9) -> None:
+    def __init__(self, organs: Chance = 0.8, patches: Chance = 0.5, p: Chance = 0.9) -> None:
         super().__init__(p)
         self.organs, self.patches = organs, patches
 

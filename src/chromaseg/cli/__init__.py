@@ -40,6 +40,7 @@ class _Stderr(logging.Handler):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log = logging.getLogger("chromaseg")
     log.handlers, log.propagate = [_Stderr()], False
     log.setLevel(logging.INFO)

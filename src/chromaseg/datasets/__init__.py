@@ -18,8 +18,15 @@ __all__ = ["Case", "Data", "Dataset", "find"]
 
 Data = PathLike | Sequence[PathLike] | Dataset
 
-# Each layout, with how far below its root a path may lie and still be recognised as a part of it.
-_LAYOUTS = ((decathlon.detect, 2), (chaos.detect, 3), (pairs.detect, 2), (per_case.detect, 1))
+# Each layout, with how far below its root a scan and a label may lie and still be recognised as a part of it. Folders
+# called `scans` and `masks` are too common for a scan to be claimed by what lies beside it.
+_LAYOUTS = (
+    (decathlon.detect, 2, 2),
+    (chaos.detect, 3, 3),
+    (pairs.detect, 0, 2),
+    (per_case.detect_one, 0, 1),
+    (per_case.detect, 0, 0),
+)
 
 
 def find(
@@ -33,11 +40,19 @@ def find(
         where = ", ".join(map(str, paths))
         found = [pairs.pair(path, Path(label_dir)) if label_dir else _find(path) for path in paths]
     notes = [note for dataset in found for note in dataset.notes]
-    unique = {(c.image.resolve(), c.channel, c.dicom and id(c.dicom)): c for dataset in found for c in dataset.cases}
+    unique: dict[tuple, Case] = {}
+    for case in (case for dataset in found for case in dataset.cases):
+        first = case.dicom.frames[:1] if case.dicom else []
+        key = (case.image.resolve(), case.channel, *((frame.path.resolve(), frame.index) for frame in first))
+        unique[key] = case if case.label else unique.get(key, case)
     cases = _named_apart(list(unique.values()))
     if not cases:
         raise InputError(f"{where}: holds no scan in a known format" + "".join(f"; {note}" for note in notes[:4]))
     wanted = [series] if isinstance(series, str) else list(series)
+    if len(wanted) == 1 and not any(
+        case.series or io.suffix(case.image) or case.answers_to(wanted[0]) for case in cases
+    ):
+        cases = [replace(case, series=(wanted[0],)) for case in cases]  # It chooses within each case's DICOM folder.
     for word in wanted:
         if not any(case.answers_to(word) for case in cases):
             raise InputError(f"{where}: has no series {word!r}, only {series_names(cases)}")
@@ -72,8 +87,8 @@ def recognise(path: Path) -> Dataset | None:
     """The dataset at `path`, or the part of one that `path` is, such as one image or the folder of labels."""
     target = Path(os.path.abspath(path))  # noqa: PTH100 - `resolve` would follow a link out of its dataset.
     for level, folder in enumerate([path, *target.parents[:3]]):
-        for detect, reach in _LAYOUTS:
-            if level > reach or not folder.is_dir():
+        for detect, scan_reach, label_reach in _LAYOUTS:
+            if level > label_reach or not folder.is_dir():
                 continue
             try:
                 dataset = detect(folder)
@@ -82,7 +97,12 @@ def recognise(path: Path) -> Dataset | None:
                     raise
                 continue  # What is wrong further up is not what the user asked about.
             if dataset and level:
-                inside = [c for c in dataset.cases if any(p and p.is_relative_to(target) for p in (c.image, c.label))]
+                inside = [
+                    case
+                    for case in dataset.cases
+                    if (level <= scan_reach and case.image.is_relative_to(target))
+                    or (case.label and case.label.is_relative_to(target))
+                ]
                 dataset = replace(dataset, cases=inside, notes=[]) if inside else None
             if dataset:
                 return dataset

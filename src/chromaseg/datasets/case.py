@@ -15,6 +15,9 @@ from chromaseg.volume import Volume
 if TYPE_CHECKING:
     from chromaseg.io.dicom.series import Series
 
+RECORDS = ".records"
+"""Marks a folder that `predict` wrote. Its masks are never taken for scans, nor for the truth unless it is named."""
+
 
 @dataclass(frozen=True)
 class Case:
@@ -32,17 +35,18 @@ class Case:
 
     def scan(self) -> Volume:
         with about(self.image):
-            volume = self.dicom.read() if self.dicom else io.read_scan(self.image, channel=self.channel)
+            volume = io.read_scan(self.image, channel=self.channel) if io.suffix(self.image) else self._series().read()
             return io.as_scan(volume, self.modality)
 
     def grid(self) -> Volume:
         """The scan's geometry, read as cheaply as its format allows."""
-        if io.suffix(self.image):
-            return self.scan()
+        with about(self.image):
+            return self.scan() if io.suffix(self.image) else self._series().grid()
+
+    def _series(self) -> "Series":
         from chromaseg.io.dicom.series import only_series
 
-        with about(self.image):
-            return (self.dicom or only_series(self.image)).grid()
+        return self.dicom or only_series(self.image, next(iter(self.series), None), only_if_several=True)
 
     def truth(self, scan: Volume) -> Volume:
         assert self.label

@@ -4,6 +4,7 @@ import csv
 import io as text_io
 import os
 import re
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -37,12 +38,16 @@ def read(path: Path) -> Dataset:
                 raise InputError(
                     f"the patients {other!r} and {case.patient!r} may be one person; spell them alike or apart"
                 )
-    return Dataset("manifest", cases)
+    notes = [f"{path}: names no patients, so they are told apart by file name"] if unnamed else []
+    return Dataset("manifest", cases, notes)
 
 
 def _column(cell: str) -> str | None:
     plain = re.sub(r"[\W_]", "", cell.casefold())
-    return next((name for name, words in _COLUMNS.items() if re.fullmatch(f"({words})s?(path|file|id)?", plain)), None)
+    return next(
+        (name for name, words in _COLUMNS.items() if re.fullmatch(f"({words})s?(path|file|id|no|nr|number)?", plain)),
+        None,
+    )
 
 
 def _rows(text: str) -> list[tuple[int, dict[str, str]]]:
@@ -75,10 +80,9 @@ def _case(row: dict[str, str], folder: Path) -> Case:
     image = locate(row["image"], folder)
     label = locate(row["label"], folder) if row.get("label") else None
     name = re.sub(r"[/\\]", "_", row.get("case") or io.stem(image)).lstrip(".")
+    patient = " ".join(unicodedata.normalize("NFKC", row.get("patient", "")).split())
     series = (row["series"],) if row.get("series") else ()
-    return Case(
-        name, row.get("patient") or patient_of(name), image, label, modality.chosen(row.get("modality")), series
-    )
+    return Case(name, patient or patient_of(name), image, label, modality.chosen(row.get("modality")), series)
 
 
 def locate(text: str, folder: Path) -> Path:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 
 from chromaseg import io
-from chromaseg.datasets.case import Case, Dataset
+from chromaseg.datasets.case import RECORDS, Case, Dataset
 from chromaseg.errors import InputError
 from chromaseg.files import children
 from chromaseg.io.archive import is_zip
@@ -26,12 +26,15 @@ def patient_of(name: str) -> str:
     return patient if re.search(r"\d", patient) else name
 
 
+def is_labels(path: Path) -> bool:
+    named = re.fullmatch(f"({LABEL_WORDS})(tr)?", io.stem(path), re.IGNORECASE)
+    return bool(named) and not (path / RECORDS).is_dir()
+
+
 def detect(folder: Path) -> Dataset | None:
     inside = [child for child in children(folder) if child.is_dir()]
-    images, labels = (
-        [child for child in inside if re.fullmatch(f"({words})(tr)?", child.name, re.IGNORECASE)]
-        for words in (IMAGE_WORDS, LABEL_WORDS)
-    )
+    images = [child for child in inside if re.fullmatch(f"({IMAGE_WORDS})(tr)?", child.name, re.IGNORECASE)]
+    labels = [child for child in inside if is_labels(child)]
     if len(images) == len(labels) == 1 and _entries(images[0]):
         return pair(images[0], labels[0])
     return detect(folder / "Training") if (folder / "Training" / "img").is_dir() else None

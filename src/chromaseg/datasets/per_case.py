@@ -4,29 +4,32 @@ import re
 from pathlib import Path
 
 from chromaseg import io, modality
+from chromaseg.datasets import loose
 from chromaseg.datasets.case import Case, Dataset
-from chromaseg.datasets.pairs import IMAGE_WORDS, LABEL_WORDS, patient_of
+from chromaseg.datasets.pairs import IMAGE_WORDS, is_labels, patient_of
 from chromaseg.files import children
+
+_LAYOUT = "a folder per case"
 
 
 def detect(folder: Path) -> Dataset | None:
-    if case := _case(folder):
-        return Dataset("a folder per case", [case])
-    found = {child: _case(child) for child in children(folder) if child.is_dir()}
-    cases = [case for case in found.values() if case]
-    if not cases:
+    """Whatever else the folder holds is taken as scans without labels, so that none is passed over."""
+    if found := detect_one(folder):
+        return found
+    inside = {child: detect_one(child) if child.is_dir() else None for child in children(folder)}
+    if not (cases := [found.cases[0] for found in inside.values() if found]):
         return None
-    notes = [f"{child}: holds no scan named like the others" for child, case in found.items() if not case]
-    return Dataset("a folder per case", cases, notes)
+    rest = loose.collect(folder, [child for child, found in inside.items() if not found])
+    return Dataset(_LAYOUT, cases + rest.cases, rest.notes)
 
 
-def _case(folder: Path) -> Case | None:
-    inside = children(folder)
-    images, labels = (
-        [path for path in inside if re.fullmatch(words, io.stem(path), re.IGNORECASE)]
-        for words in (f"{IMAGE_WORDS}|ct|mri?", LABEL_WORDS)
-    )
-    if len(images) != 1 or not labels:
+def detect_one(folder: Path) -> Dataset | None:
+    inside = [path for path in children(folder) if path.is_dir() or io.suffix(path)]
+    labels = [path for path in inside if is_labels(path)]
+    images = [path for path in inside if path not in labels and not re.fullmatch("instances?", io.stem(path))]
+    if not labels or len(images) != 1 or not io.suffix(images[0]):
+        return None
+    if not re.fullmatch(f"{IMAGE_WORDS}|ct|mri?", io.stem(images[0]), re.IGNORECASE):
         return None
     name, label = folder.resolve().name, min(labels, key=Path.is_dir)
-    return Case(name, patient_of(name), images[0], label, modality.stated(io.stem(images[0])))
+    return Dataset(_LAYOUT, [Case(name, patient_of(name), images[0], label, modality.stated(io.stem(images[0])))])

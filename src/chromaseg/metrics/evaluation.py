@@ -1,6 +1,7 @@
 """Scoring saved predictions against a dataset, case by case."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 from chromaseg import datasets, io
 from chromaseg import labels as label_names
 from chromaseg.datasets import Case, manifest
+from chromaseg.datasets.case import RECORDS
 from chromaseg.errors import InputError, about
 from chromaseg.files import PathLike, children, walk
 from chromaseg.io.archive import is_zip
@@ -54,9 +56,9 @@ def evaluate(
     """Two masks, or a folder of predictions and a dataset or folder of masks. Every labelled case gets a row."""
     predictions, truth = Path(predictions), Path(truth)
     wanted, theirs = label_names.parse(labels), label_names.parse(pred_labels)
-    for path in (predictions, truth):
-        if not path.exists():
-            raise InputError(f"{path}: does not exist")
+    for given in (predictions, truth):
+        if not given.exists():
+            raise InputError(f"{given}: does not exist")
     single = predictions.is_file() or _is_stack(predictions)
     pairs = _pair(predictions, _truths(truth, single, series), single)
     rows = {}
@@ -93,7 +95,7 @@ def evaluate(
 def _is_stack(folder: Path) -> bool:
     """Whether a folder is one mask, as PNG or DICOM slices."""
     files = [path for path in children(folder) if path.is_file()]
-    if any(map(io.suffix, files)) or (folder / "volumes.csv").exists():
+    if any(map(io.suffix, files)) or (folder / RECORDS).is_dir():
         return False
     if io.is_png_stack(folder):
         return True
@@ -128,18 +130,10 @@ def _masks(folder: Path) -> dict[str, Path]:
 
 def _pair(predictions: Path, cases: list[Case], single: bool) -> list[tuple[Case, Path | None]]:
     masks = {io.stem(predictions): predictions} if single else _masks(predictions)
-    pairs = []
-    for case in cases:
-        stems = [io.stem(path) for path in (case.image, case.label) if path]
-        own = (
-            [
-                stem
-                for stem in stems
-                if sum(stem in (io.stem(c.image), c.label and io.stem(c.label)) for c in cases) == 1
-            ]
-            if case.name not in masks
-            else []
-        )
+    stems = [dict.fromkeys(io.stem(path) for path in (case.image, case.label) if path) for case in cases]
+    counts, pairs = Counter(stem for both in stems for stem in both), []
+    for case, both in zip(cases, stems, strict=True):
+        own = [stem for stem in both if counts[stem] == 1]
         names = [case.name, *own, f"{case.name}_0000", re.sub(r"(?<=_T1)(in|out)$", "", case.name)]
         pairs.append((case, next((masks[name] for name in names if name in masks), None)))
     used = {path for _, path in pairs if path}

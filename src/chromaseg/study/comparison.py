@@ -38,7 +38,8 @@ def tests(rows: list[Row], baseline: str) -> list[Row]:
         if strategy != baseline and target != source:
             ours, theirs = (per_patient(g, "dice") for g in (group, groups.get((source, label, target, baseline), [])))
             if differences := [ours[patient] - theirs[patient] for patient in ours if patient in theirs]:
-                row = {"source": source, "label": label, "target": target, "strategy": strategy, "baseline": baseline}
+                row: Row = {"source": source, "label": label, "target": target, "strategy": strategy}
+                row["baseline"] = baseline
                 row |= dict(
                     zip(("difference", "difference_low", "difference_high"), interval(differences, -1, 1), strict=True)
                 )

@@ -7,7 +7,7 @@ from chromaseg.tables import Table
 
 def _with_interval(row: Row, metric: str, scale: float, sign: str = "") -> str:
     mean, low, high = (row[metric + end] for end in ("", "_low", "_high"))
-    text = "none" if mean is None else f"{mean * scale:{sign}.1f}"
+    text = "-" if mean is None else f"{mean * scale:{sign}.1f}"
     return text if low is None else f"{text} [{low * scale:.1f}, {high * scale:.1f}]"
 
 
@@ -36,7 +36,7 @@ def score_tables(summary: list[Row]) -> list[Table]:
 def test_tables(tests: list[Row]) -> list[Table]:
     tables = []
     count = sum(row["p"] is not None for row in tests)
-    note = f"Two-sided Wilcoxon signed-rank tests on patients, with Holm's correction over the study's {count} tests."
+    note = f"Two-sided Wilcoxon signed-rank tests on patients, with Holm's correction over all {count} in the study."
     for (source, label, baseline), rows in grouped(tests, "source", "label", "baseline").items():
         cells = [
             _with_interval(row, "difference", 100, "+") + ("" if row["p"] is None else f", p = {row['p_holm']:.2g}")

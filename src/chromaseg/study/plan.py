@@ -5,6 +5,7 @@ from itertools import product
 from pathlib import Path
 
 from chromaseg import labels
+from chromaseg.augment.strategy import has_colormap
 from chromaseg.datasets import Case, Dataset
 from chromaseg.datasets.split import Split
 from chromaseg.errors import InputError, about
@@ -66,7 +67,7 @@ def plan(study: Study, folder: Path) -> list[Job]:
         own = {"preset": study.preset} | beside(own, folder)
         recipe = resolve(own, seed=seed, rank_colormaps=strategy in study.rank_colormaps)
         steps = identity(recipe)
-        if recipe.rank_colormaps and not (recipe.validation and "cmap" in str(steps["augmentation"])):
+        if recipe.rank_colormaps and not (recipe.validation and has_colormap(steps["augmentation"])):
             raise InputError(f"rank_colormaps: {strategy!r} needs cmap in it, and validation patients")
         split = Split.draw([case.patient for case in found[source].cases], recipe.validation, fold, study.folds)
         trained = [case for case in found[source].cases if case.patient in split.train]

@@ -75,7 +75,8 @@ def _collect(jobs: list[Job], output: Path) -> tuple[list[Row], list[Row], list[
 def _pictures(source: str, runs: list[Row], cases: list[Row]) -> dict[str, Any]:
     """Overlays are those of each strategy's first run. The best strategy's are unfolded."""
     by_strategy = {name: group for (name,), group in comparison.grouped(runs, "strategy").items()}
-    patients, overlays, opened = {}, {}, set()
+    patients, opened = {}, set()
+    overlays: dict[str, list] = {}
     across = [row for row in cases if row["source"] == source != row["target"]]
     for (target, label), rows in comparison.grouped(across, "target", "label").items():
         groups = comparison.grouped(rows, "strategy").items()

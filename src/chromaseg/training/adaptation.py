@@ -33,7 +33,7 @@ def adapt(
     """Adapt `model` (None for the bundled one) to the scans in `data`. Any labels beside them are never opened."""
     start = model if isinstance(model, Segmenter) else Segmenter.load(model, device)
     recipe, cases = continuing(start, config, steps=steps, seed=seed), datasets.find(data).cases
-    teacher = start.changed(labels=start.config.classes, other_labels=[], views=4)
+    teacher = start.changed(labels=start.config.classes, other_labels=[])
 
     def load() -> TrainingData:
         size, scores = recipe.preparation.size, []
@@ -42,8 +42,8 @@ def adapt(
             for case in cases:
                 scan = case.scan()
                 slices = prepare(scan, recipe.preparation, grow=False)
-                probabilities, confidence = teacher.cleaned(slices)
-                masks = (probabilities.argmax(0) + 1).astype(np.uint8) * (probabilities.max(0) > 127)
+                prediction = teacher.assess_slices(slices)
+                masks, confidence = prediction.on_slices(), prediction.confidence
                 result.train.add(slices, torch.from_numpy(masks))
                 result.modalities.add(str(scan.modality))
                 scores += [np.mean([confidence[name] for name in start.labels])] * len(masks)

@@ -38,8 +38,8 @@ def load(cases: Sequence[Case], wanted: Sequence[Label], split: Split, recipe: R
     cases = [case for case in cases if case.patient in (*split.train, *split.validation)]
     wanted = wanted or _all_labels(cases)
     others = _other_labels(cases) if recipe.other_labels else []
-    stores = (SliceStore(recipe.preparation.size) for _ in range(2))
-    data = TrainingData([label.name for label in wanted], [], *stores)
+    size = recipe.preparation.size
+    data = TrainingData([label.name for label in wanted], [], SliceStore(size), SliceStore(size))
     shapes = defaultdict(list)
     with bar("Reading", len(cases)) as advance:
         for case in cases:

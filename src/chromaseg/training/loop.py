@@ -130,7 +130,7 @@ class Trainer:
 
     def _end_epoch(self, folder: Path) -> None:
         taken = self.step - (self.history[-1]["step"] if self.history else 0)
-        row = {"epoch": len(self.history) + 1, "step": self.step, "seconds": round(self.seconds, 1)}
+        row: dict[str, Any] = {"epoch": len(self.history) + 1, "step": self.step, "seconds": round(self.seconds, 1)}
         row |= {"loss": float(self._loss_sum) / taken, "validation_dice": None}
         self._loss_sum.zero_()
         ranked = COLORMAPS if self.recipe.rank_colormaps and self.config.colormap else ()

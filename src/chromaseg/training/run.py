@@ -103,7 +103,7 @@ def fit(
     """What can fail quickly is checked before `load` reads the scans."""
     record, chosen = identity(recipe), devices.choose(device)
     augment = strategies.build(record["augmentation"], recipe.style_weights)
-    colour = any(step["transform"] == "cmap" for step in record["augmentation"])
+    colour = strategies.has_colormap(record["augmentation"])
     if init and colour != bool(init.config.colormap):
         how = "without" if colour else "with"
         raise InputError(

@@ -43,7 +43,7 @@ class SliceStore:
         for row, index in zip(records, indices, strict=True):
             for channel, place in enumerate(self._channels[index]):
                 self._file.seek(place * self._record.itemsize)
-                self._file.readinto(row[channel : channel + 1].view(np.uint8))  # type: ignore[attr-defined]
+                self._file.readinto(row[channel : channel + 1].view(np.uint8).data)
         return torch.from_numpy(records["image"].copy()).float(), torch.from_numpy(records["mask"].copy())
 
     def digest(self) -> str:

@@ -6,7 +6,7 @@ import highdicom as hd
 import numpy as np
 from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
-from pydicom.sr.coding import Code
+from pydicom.uid import generate_uid
 
 from chromaseg import __version__, labels
 from chromaseg.colours import label_colour
@@ -21,6 +21,16 @@ _REQUIRED += ["StudyTime", "ReferringPhysicianName", "PositionReferenceIndicator
 
 
 def write(mask: Volume, path: Path) -> None:
+    try:
+        seg = _segmentation(mask)
+    except InputError:
+        raise
+    except (ValueError, AttributeError, KeyError, TypeError) as error:
+        raise InputError(f"the series' headers do not allow a SEG ({error}); write .nii.gz or .nrrd") from None
+    seg.save_as(path)
+
+
+def _segmentation(mask: Volume) -> Dataset:
     series = mask.source
     if not isinstance(series, Series):
         raise InputError("a DICOM SEG refers to a DICOM series, and this scan is not one; write .nii.gz or .nrrd")
@@ -38,7 +48,7 @@ def write(mask: Volume, path: Path) -> None:
         in_file_order = np.zeros((int(sources[0].NumberOfFrames), *pixels.shape[1:]), pixels.dtype)
         in_file_order[[frame.index for frame in frames]] = pixels
         pixels = in_file_order
-    seg = hd.seg.Segmentation(
+    return hd.seg.Segmentation(
         source_images=sources,
         pixel_array=pixels,
         segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
@@ -54,14 +64,13 @@ def write(mask: Volume, path: Path) -> None:
         series_description="chromaseg, research use only",
         omit_empty_frames=bool(pixels.any()),
     )
-    seg.SpecificCharacterSet = "ISO_IR 192"
-    seg.save_as(path)
 
 
 def _source(path: Path) -> Dataset:
     """A source header, without the optional facts about the patient and study that would be copied into the SEG."""
     header = read_header(path)
     header.decode()
+    header.SpecificCharacterSet = "ISO_IR 192"
     for element in list(header):
         private = element.tag.group in (0x10, 0x12, 0x32, 0x38) or element.VR == "PN"
         if (private or element.keyword == "StudyDescription") and element.keyword not in _REQUIRED:
@@ -70,8 +79,13 @@ def _source(path: Path) -> Dataset:
         header.setdefault(name, None)
     if "PerFrameFunctionalGroupsSequence" not in header and not header.get("SliceThickness"):
         header.SliceThickness = 1
-    if not header.get("FrameOfReferenceUID"):
-        raise InputError("a SEG needs the series' FrameOfReferenceUID, which has been removed; write .nii.gz or .nrrd")
+    if shared := header.get("SharedFunctionalGroupsSequence"):  # highdicom looks for the pixel size only there.
+        first = header.PerFrameFunctionalGroupsSequence[0]
+        for group in ("PixelMeasuresSequence", "PlaneOrientationSequence"):
+            if group in first:
+                shared[0][group] = first[group]
+    if not header.get("FrameOfReferenceUID"):  # Anonymised away. The references to each slice still place the SEG.
+        header.FrameOfReferenceUID = generate_uid(entropy_srcs=[str(header.SeriesInstanceUID)])
     return header
 
 
@@ -96,7 +110,7 @@ def _describe(number: int, name: str) -> hd.seg.SegmentDescription:
         display_color=hd.color.CIELabColor.from_rgb(*label_colour(number)),
     )
     if side and known:
-        modifier: Code = getattr(codes.SCT, side.title())
+        modifier = getattr(codes.SCT, side.title())
         segment.SegmentedPropertyTypeCodeSequence[0].SegmentedPropertyTypeModifierCodeSequence = [
             hd.sr.CodedConcept.from_code(modifier)
         ]

@@ -56,8 +56,10 @@ class Series:
         """The geometry alone, with no pixel decoded."""
         return Volume(np.broadcast_to(np.uint8(0), self.stack.shape), self.stack.affine, source=self)
 
-    def answers_to(self, wanted: str) -> bool:
-        return wanted in (self.name, self.uid, self.name.split("-")[0])
+    @property
+    def words(self) -> tuple[str, ...]:
+        """What `--series` may call it."""
+        return self.name, self.name.split("-")[0], self.uid
 
 
 def find_series(files: Iterable[Path]) -> tuple[list[Series], list[str]]:
@@ -113,11 +115,12 @@ def find_series(files: Iterable[Path]) -> tuple[list[Series], list[str]]:
     return result, [f"{reason} ({count} file{'s' * (count > 1)})" for reason, count in aside.items()]
 
 
-def only_series(path: Path, wanted: str | None = None) -> Series:
+def only_series(path: Path, wanted: str | None = None, *, only_if_several: bool = False) -> Series:
     found, aside = find_series(walk(archive.opened(path)))
     if not found:
         raise InputError("holds no scan" + (f"; set aside: {'; '.join(aside)}" if aside else " in a known format"))
-    chosen = [series for series in found if wanted is None or series.answers_to(wanted)]
+    unasked = wanted is None or (only_if_several and len(found) == 1)
+    chosen = [series for series in found if unasked or str(wanted) in series.words]
     if len(chosen) != 1:
         listing = ", ".join(f"{series.name} ({len(series.frames)} slices)" for series in found)
         raise InputError(f"holds the series {listing}; choose one with --series")

@@ -1,0 +1,10 @@
+"""Copy a finished run into the package as its bundled model, in half precision: bundle_model.py RUN"""
+
+import shutil
+import sys
+
+from chromaseg.segmenter import BUNDLED, Segmenter
+
+model = Segmenter.load(sys.argv[1], "cpu")
+shutil.rmtree(BUNDLED, ignore_errors=True)
+model.save(BUNDLED, half=True)

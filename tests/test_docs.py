@@ -1,0 +1,54 @@
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from chromaseg.augment.strategy import TRANSFORMS, build
+from chromaseg.prepare import Preparation
+from chromaseg.study.spec import Compute, Study
+from chromaseg.training.recipe import Recipe, resolve
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("code", [code for page in PAGES[1:] for code in blocks(page.name, "python")], ids=len)
+def test_python_examples_run(code, ct, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(code, {"scan": ct / "imagesTr/phantom_010_0000.nii.gz", "truth": ct / "labelsTr/phantom_010.nii.gz"})
+
+
+def test_toml_examples_are_valid():
+    assert resolve(tomllib.loads(*blocks("training.md", "toml"))).steps == 4000
+    assert len(build(tomllib.loads(*blocks("augmentation.md", "toml"))["step"]).steps) == 1
+    assert Study.model_validate(tomllib.loads("".join(blocks("studies.md", "toml")))).compute.gpus == 1
+    for path in (ROOT / "benchmarks/studies").glob("*.toml"):
+        assert Study.model_validate(tomllib.loads(path.read_text())).strategies
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("training.md", [*Recipe.model_fields, *Preparation.model_fields]),
+        ("studies.md", [*Study.model_fields, *Compute.model_fields]),
+        ("augmentation.md", TRANSFORMS),
+    ],
+)
+def test_every_setting_is_documented(page, names):
+    text = (ROOT / "docs" / page).read_text()
+    assert [name for name in names if not re.search(rf"[`.\[]{name}[`.\] ]", text)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
