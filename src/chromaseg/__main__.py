@@ -1,3 +1,3 @@
-from chromaseg.cli import main
+from chromaseg.cli import script
 
-main()
+script()

@@ -1,5 +1,6 @@
 """The command line. A command parses, calls the library and prints; it imports the library only when it runs."""
 
+import gc
 import logging
 import os
 import sys
@@ -61,3 +62,12 @@ def main(arguments: list[str] | None = None) -> None:
         if leaving.code == 130:
             print("interrupted; the same command goes on from what was saved", file=sys.stderr)
         raise
+
+
+def script() -> None:
+    """`main` as a whole process. Searching torch's objects for cycles, at import and at exit, costs half a second."""
+    gc.set_threshold(100_000)
+    try:
+        main()
+    finally:
+        gc.freeze()

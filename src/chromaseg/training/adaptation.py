@@ -13,7 +13,8 @@ from chromaseg.prepare import prepare
 from chromaseg.progress import bar, log
 from chromaseg.segmenter import Segmenter
 from chromaseg.training.data import TrainingData
-from chromaseg.training.run import continuing, fit
+from chromaseg.training.recipe import continuing
+from chromaseg.training.run import fit
 from chromaseg.training.store import SliceStore
 
 _LEAST_CONFIDENCE = 0.9
@@ -46,6 +47,7 @@ def adapt(
                 masks, confidence = prediction.on_slices(), prediction.confidence
                 result.train.add(slices, torch.from_numpy(masks))
                 result.modalities.add(str(scan.modality))
+                result.origin.append(case.digest())
                 scores += [np.mean([confidence[name] for name in start.labels])] * len(masks)
                 advance()
         if not any(scores):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,8 @@ class TrainingData:
     validation: SliceStore
     rules: dict[str, cleanup.Rule] = field(default_factory=dict)
     modalities: set[str] = field(default_factory=set)
+    origin: list[Any] = field(default_factory=list)
+    """Digests of the files and how they were used, to tell whether a checkpoint is of this data."""
 
     def close(self) -> None:
         self.train.close()
@@ -59,6 +62,7 @@ def load(cases: Sequence[Case], wanted: Sequence[Label], split: Split, recipe: R
             slices = prepare(scan, recipe.preparation, grow=False)
             masks = slices.sample(numbers)
             data.modalities.add(str(scan.modality))
+            data.origin.append([case.digest(with_label=True), groups, case.patient in split.train])
             (data.train if case.patient in split.train else data.validation).add(slices, masks)
             if case.patient in split.train and recipe.cleanup:
                 for number, name in enumerate(data.labels + data.other_labels, 1):

@@ -7,10 +7,12 @@ from typing import Any, Literal
 from pydantic import Field
 
 from chromaseg.augment.cmap import Colormap
+from chromaseg.augment.strategy import steps_of
 from chromaseg.errors import InputError, about
-from chromaseg.files import PathLike
+from chromaseg.files import PathLike, digest_files, walk
 from chromaseg.networks import Network
 from chromaseg.prepare import Preparation
+from chromaseg.segmenter import Segmenter
 from chromaseg.settings import Settings, checked, merged, read_toml
 
 _PRESETS = Path(__file__).parent / "presets"
@@ -80,3 +82,31 @@ def beside(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         parts = [part.strip() for part in text.split("+")]
         result["strategy"] = "+".join(str(folder / part) if part.lower().endswith(".toml") else part for part in parts)
     return result
+
+
+def continuing(model: Segmenter, config: PathLike | Mapping[str, Any] | None, **options: Any) -> Recipe:
+    """The recipe for going on from `model`: its own, shorter and gentler, always with its network and preparation."""
+    made = resolve(model.config.training.get("recipe")).model_dump()
+    if ".toml" in made["strategy"]:
+        made["strategy"] = "ex+cmap" if model.config.colormap else "tissue"
+    made |= {"steps": 600, "epoch_steps": 100, "learning_rate": min(made["learning_rate"], 1e-3)}
+    made |= {"schedule": "cosine", "rank_colormaps": False, "style_weights": ""}
+    kept = {"network": model.config.network, "preparation": model.config.preparation, "encoder": ""}
+    return resolve(config, made, **options).model_copy(update=kept)
+
+
+def identity(recipe: Recipe) -> dict[str, Any]:
+    """A recipe with what its paths hold in place of the paths, so that it says nothing of the machine."""
+    values = recipe.model_dump(mode="json")
+    values["strategy"] = "+".join(Path(part).name for part in recipe.strategy.split("+"))
+    for name in ("encoder", "style_weights"):
+        if values[name] and (path := Path(values[name]).expanduser()).exists():
+            values[name] = f"local:{digest_files(walk(path))}"
+    return {"recipe": values, "augmentation": steps_of(recipe.strategy)}
+
+
+def decisive(recipe: Recipe) -> list[Any]:
+    """What to digest to tell two recipes apart. Defaults stay out, so that a new setting leaves old runs valid."""
+    record, changed = identity(recipe), recipe.model_dump(mode="json", exclude_defaults=True)
+    changed |= {name: record["recipe"][name] for name in changed.keys() & {"strategy", "encoder", "style_weights"}}
+    return [changed, record["augmentation"]]

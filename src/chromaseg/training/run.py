@@ -14,7 +14,7 @@ from chromaseg import labels as label_names
 from chromaseg.augment import strategy as strategies
 from chromaseg.datasets.split import Split
 from chromaseg.errors import InputError
-from chromaseg.files import PathLike, children, digest, digest_files, locked, walk, write_json, write_text
+from chromaseg.files import PathLike, children, digest, locked, write_json, write_text
 from chromaseg.progress import log
 from chromaseg.report.charts import save_history
 from chromaseg.segmenter import CONFIG, WEIGHTS, ModelConfig, Segmenter, restored
@@ -22,7 +22,7 @@ from chromaseg.tables import csv_text
 from chromaseg.training import checkpoint, start
 from chromaseg.training import data as training_data
 from chromaseg.training.loop import BEST, CHECKPOINT, Trainer, best_path
-from chromaseg.training.recipe import Recipe, resolve
+from chromaseg.training.recipe import Recipe, continuing, decisive, identity, resolve
 
 HISTORY, SPLIT = "history.csv", "split.json"
 
@@ -70,27 +70,6 @@ def labelled(dataset: datasets.Dataset) -> list[datasets.Case]:
     return cases
 
 
-def continuing(model: Segmenter, config: PathLike | Mapping[str, Any] | None, **options: Any) -> Recipe:
-    """The recipe for going on from `model`: its own, shorter and gentler, always with its network and preparation."""
-    made = resolve(model.config.training.get("recipe")).model_dump()
-    if ".toml" in made["strategy"]:
-        made["strategy"] = "ex+cmap" if model.config.colormap else "tissue"
-    made |= {"steps": 600, "epoch_steps": 100, "learning_rate": min(made["learning_rate"], 1e-3)}
-    made |= {"schedule": "cosine", "rank_colormaps": False, "style_weights": ""}
-    kept = {"network": model.config.network, "preparation": model.config.preparation, "encoder": ""}
-    return resolve(config, made, **options).model_copy(update=kept)
-
-
-def identity(recipe: Recipe) -> dict[str, Any]:
-    """A recipe with what its paths hold in place of the paths, so that it says nothing of the machine."""
-    values = recipe.model_dump(mode="json")
-    values["strategy"] = "+".join(Path(part).name for part in recipe.strategy.split("+"))
-    for name in ("encoder", "style_weights"):
-        if values[name] and (path := Path(values[name]).expanduser()).exists():
-            values[name] = f"local:{digest_files(walk(path))}"
-    return {"recipe": values, "augmentation": strategies.steps_of(recipe.strategy)}
-
-
 def fit(
     recipe: Recipe,
     load: Callable[[], training_data.TrainingData],
@@ -127,14 +106,7 @@ def fit(
             training=record | dict(facts or {}),
         )
         trainer = Trainer(start.network_for(config, recipe, encoder, init), config, recipe, augment, data, chosen)
-        inputs = [
-            record["recipe"],
-            record["augmentation"],
-            config.classes,
-            data.train.digest(),
-            data.validation.digest(),
-        ]
-        trainer.fit(folder, digest([*inputs, init and init.digest()]))
+        trainer.fit(folder, digest([*decisive(recipe), config.classes, data.origin, init and init.digest()]))
         best = best_path(folder, config.colormap)
         weights = checkpoint.tensors(best) if best.exists() else trainer.network.state_dict()
         model = Segmenter(config, restored(config, weights), chosen)

@@ -1,6 +1,5 @@
 """Prepared slices in a temporary file, so that memory does not grow with the dataset."""
 
-import hashlib
 import tempfile
 from collections.abc import Sequence
 from itertools import compress
@@ -17,7 +16,6 @@ class SliceStore:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `close`.
         self._record = np.dtype([("image", np.float16, size), ("mask", np.uint8, size)])
         self._channels: list[list[int]] = []
-        self._hash = hashlib.sha256()
         self.classes: list[set[int]] = []
         """What each slice shows."""
 
@@ -29,7 +27,6 @@ class SliceStore:
         records["image"], records["mask"] = slices.images.numpy(), masks.numpy()
         self._file.seek(0, 2)
         self._file.write(records.tobytes())
-        self._hash.update(records.tobytes())
         self._channels += (len(self) + neighbours(torch.arange(len(masks)), slices.reach, len(masks))).tolist()
         self.classes += [set(torch.bincount(mask.flatten()).nonzero()[:, 0].tolist()) for mask in masks]
 
@@ -45,9 +42,6 @@ class SliceStore:
                 self._file.seek(place * self._record.itemsize)
                 self._file.readinto(row[channel : channel + 1].view(np.uint8).data)
         return torch.from_numpy(records["image"].copy()).float(), torch.from_numpy(records["mask"].copy())
-
-    def digest(self) -> str:
-        return self._hash.hexdigest()
 
     def close(self) -> None:
         self._file.close()
