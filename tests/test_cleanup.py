@@ -50,3 +50,9 @@ def test_a_solid_organ_is_fitted_to_the_scan_and_filled():
     vague = np.where(np.roll(organ, 3, 2), 220, 40 * organ).astype(np.uint8)
     plain, fitted = (clean(vague, Rule(pieces=1, area_mm2=0, solid=s), image, MM) > 127 for s in (False, True))
     assert (fitted != organ).sum() < 0.3 * (plain != organ).sum() and fitted[13, 19, 19]
+
+
+def test_far_too_little_of_an_organ_is_dropped_unless_the_scan_cuts_it_off():
+    whole, small = boxes(10).astype(np.uint8) * 250, Rule(pieces=1, area_mm2=0, volume_ml=100)
+    assert not clean(whole, small, whole / 255, MM).any()
+    assert (clean(whole[:6], small, whole[:6] / 255, MM) > 127).sum() == 300

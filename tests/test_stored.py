@@ -17,7 +17,10 @@ def v1(tmp_path, monkeypatch):
 
 
 def test_a_model_gives_the_mask_that_it_gave(v1):
-    saved, found = chromaseg.read("masks/p0.nii.gz"), chromaseg.Segmenter.load(v1, "cpu").predict("data/images/p0.nii.gz")
+    saved, found = (
+        chromaseg.read("masks/p0.nii.gz"),
+        chromaseg.Segmenter.load(v1, "cpu").predict("data/images/p0.nii.gz"),
+    )
     assert saved.labels == found.labels == {"liver": (1,)} and saved.array.sum() > 100
     assert np.count_nonzero(saved.array != found.array) <= 1
 

@@ -22,6 +22,8 @@ class Rule(Settings):
     """The most pieces that the label has."""
     area_mm2: float = Field(ge=0)
     """A piece whose widest cross-section is smaller than this is something else."""
+    volume_ml: float = Field(0, ge=0)
+    """So is all that was found, if it is smaller than this and the end of the scan does not cut it off."""
     solid: bool = False
     """Thick and all but free of holes: its border is fitted to the scan, and holes are filled."""
 
@@ -31,8 +33,9 @@ class Shape:
     """What one training mask says about one label."""
 
     sizes: np.ndarray
-    """Of its pieces in voxels, largest first, and below, their widest cross-sections."""
+    """Of its pieces in voxels, largest first."""
     areas_mm2: np.ndarray
+    """Their widest cross-sections."""
     volume_ml: float
     solid: bool
 
@@ -61,7 +64,8 @@ def learn(shapes: Sequence[Shape]) -> Rule | None:
         return None
     areas = [shape.areas_mm2[:pieces].min() for shape in shapes]
     solid = bool(np.mean([shape.solid for shape in shapes]) >= 0.8)
-    return Rule(pieces=pieces, area_mm2=round(min(0.15 * float(np.median(areas)), 0.5 * min(areas))), solid=solid)
+    area, volume = (min(0.15 * float(np.median(seen)), 0.5 * min(seen)) for seen in (areas, volumes))
+    return Rule(pieces=pieces, area_mm2=round(area), volume_ml=round(volume, 1), solid=solid)
 
 
 def clean(probability: np.ndarray, rule: Rule, images: np.ndarray, spacing_mm: Sequence[float]) -> np.ndarray:
@@ -74,6 +78,10 @@ def clean(probability: np.ndarray, rule: Rule, images: np.ndarray, spacing_mm: S
         fitted = refine(probability[box], result[box] > 127, images[box].astype(np.float32), spacing_mm[0])
         result[box] = _surest(fitted, rule, spacing_mm, _SMOOTHING_PIXELS)
         result[box][_holes(result[box] > 127)] = 255
+    found = result > 127
+    cut_off = found[[0, -1]].any()
+    if not cut_off and np.count_nonzero(found) * np.prod(spacing_mm) / 1000 < rule.volume_ml:
+        result[:] = 0
     return result
 
 
