@@ -46,12 +46,12 @@ class StyleAug(Transform):
         styles = torch.lerp(self.own, draws.normal(len(images), STYLE_SIZE) @ self.spread + self.mean, self.strength)
         styles, planes = styles.repeat_interleave(images.shape[1], 0), images.flatten(0, 1)[:, None]
         step = max(1, _CHUNK_PIXELS // planes[0].numel()) if images.is_cpu else len(planes)
-        fast = devices.precision(images.device) == torch.bfloat16
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=fast):
-            painted = [
-                self.network(grey.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last), style)
-                for grey, style in zip(planes.split(step), styles.split(step), strict=True)
-            ]
+        if next(self.network.parameters()).dtype != (dtype := devices.precision(images.device)):
+            self.network.to(dtype)
+        painted = [
+            self.network(grey.expand(-1, 3, -1, -1).to(dtype, memory_format=torch.channels_last), style.to(dtype))
+            for grey, style in zip(planes.split(step), styles.split(step), strict=True)
+        ]
         return (torch.cat(painted).float().movedim(1, -1) @ images.new_tensor(_LUMA)).view(images.shape)
 
 

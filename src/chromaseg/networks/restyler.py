@@ -14,13 +14,12 @@ def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, padding_mode="reflect")
 
 
-def _norm(x: Tensor) -> Tensor:
-    # One group per channel is instance norm, and unlike `instance_norm` it stays channels-last.
-    return F.group_norm(x, x.shape[1])
-
-
-def _styled(x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
-    return torch.addcmul(beta[..., None, None], _norm(x), gamma[..., None, None])
+def _norm(x: Tensor, gamma: Tensor | None = None, beta: Tensor | None = None) -> Tensor:
+    """Instance norm, as batch norm on one image at a time: that kernel is the fast one for channels-last."""
+    scales, shifts = ([None] * len(x) if part is None else part.float().unbind() for part in (gamma, beta))
+    each = zip(x.split(1), scales, shifts, strict=True)
+    images = [F.batch_norm(image, None, None, scale, shift, training=True) for image, scale, shift in each]
+    return torch.cat(images) if len(images) > 1 else images[0]
 
 
 class _Encode(nn.Module):
@@ -39,8 +38,8 @@ class _Residual(nn.Module):
         self.fc_gamma1, self.fc_beta1, self.fc_gamma2, self.fc_beta2 = (nn.Linear(STYLE_SIZE, width) for _ in range(4))
 
     def forward(self, x: Tensor, style: Tensor) -> Tensor:
-        inner = _styled(self.conv1(x), self.fc_gamma1(style), self.fc_beta1(style)).relu()
-        return x + _styled(self.conv2(inner), self.fc_gamma2(style), self.fc_beta2(style))
+        inner = _norm(self.conv1(x), self.fc_gamma1(style), self.fc_beta1(style)).relu()
+        return x + _norm(self.conv2(inner), self.fc_gamma2(style), self.fc_beta2(style))
 
 
 class _Decode(nn.Module):
@@ -52,7 +51,7 @@ class _Decode(nn.Module):
 
     def forward(self, x: Tensor, style: Tensor) -> Tensor:
         x = self.conv(x if self.last else F.interpolate(x, scale_factor=2.0))
-        x = _styled(x, self.fc_gamma(style), self.fc_beta(style))
+        x = _norm(x, self.fc_gamma(style), self.fc_beta(style))
         return x.sigmoid() if self.last else x.relu()
 
 

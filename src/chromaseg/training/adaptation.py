@@ -18,7 +18,7 @@ from chromaseg.training.run import fit
 from chromaseg.training.store import SliceStore
 
 _LEAST_CONFIDENCE = 0.9
-"""As a share of the median case's."""
+"""As a share of the upper quartile's."""
 
 
 def adapt(
@@ -48,11 +48,13 @@ def adapt(
                 result.train.add(slices, torch.from_numpy(masks))
                 result.modalities.add(str(scan.modality))
                 result.origin.append(case.digest())
-                scores += [np.mean([confidence[name] for name in start.labels])] * len(masks)
+                scores += [[confidence[name] for name in start.labels]] * len(masks)
                 advance()
-        if not any(scores):
+        if not np.any(scores):
             raise InputError(f"{cases[0].image}: the model finds nothing in these scans, so it cannot learn from them")
-        result.train.keep(np.array(scores) >= _LEAST_CONFIDENCE * np.median([score for score in scores if score]))
+        # A label that was missed would be taught as background, so a case counts as its least sure label.
+        standing = ((np.array(scores) + 1e-3) / (np.quantile(scores, 0.75, axis=0) + 1e-3)).min(1)
+        result.train.keep(standing >= min(_LEAST_CONFIDENCE, np.median(standing)))
         log.info("adapting on %d of %d model-labelled slices", len(result.train), len(scores))
         return result
 
