@@ -1,5 +1,7 @@
 """Distances between two surfaces, computed once for every metric that reads them."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -21,11 +23,13 @@ def distances_mm(first: np.ndarray, second: np.ndarray, axes_mm: np.ndarray) -> 
     if not all(map(len, places)):
         return None
     points = [np.column_stack(np.unravel_index(place, first.shape)) @ axes_mm.T for place in places]
-    found = []
-    for mine, other in ((0, 1), (1, 0)):
-        apart = ~edges[other].ravel()[places[mine]]
-        found.append(np.zeros(len(apart)))
+
+    def towards(mine: int, other: int) -> np.ndarray:
+        found, apart = np.zeros(len(places[mine])), ~edges[other].ravel()[places[mine]]
         if apart.any():
             tree = KDTree(points[other], leafsize=32, balanced_tree=False, compact_nodes=False)
-            found[-1][apart] = tree.query(points[mine][apart])[0]
-    return found
+            found[apart] = tree.query(points[mine][apart], workers=-1)[0]
+        return found
+
+    with ThreadPoolExecutor(2) as threads:
+        return list(threads.map(towards, (0, 1), (1, 0)))
