@@ -32,7 +32,7 @@ def summary(rows: list[Row]) -> list[Row]:
 
 def tests(rows: list[Row], baseline: str) -> list[Row]:
     """Each strategy's Dice against the baseline's on each target. All of them are one family for Holm's correction."""
-    result = []
+    result: list[Row] = []
     groups = grouped(rows, "source", "label", "target", "strategy")
     for (source, label, target, strategy), group in groups.items():
         if strategy != baseline and target != source:
@@ -45,8 +45,8 @@ def tests(rows: list[Row], baseline: str) -> list[Row]:
                 )
                 result.append(row | {"patients": len(differences), "p": paired_p(differences), "p_holm": None})
     tested = [row for row in result if row["p"] is not None]
-    for row, adjusted in zip(tested, holm([row["p"] for row in tested]) if tested else [], strict=True):
-        row["p_holm"] = adjusted
+    for test, adjusted in zip(tested, holm([test["p"] for test in tested]) if tested else [], strict=True):
+        test["p_holm"] = adjusted
     return result
 
 
