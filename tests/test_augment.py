@@ -42,11 +42,11 @@ def test_all_32_maps_are_drawn_per_image_and_the_test_map_is_fixed():
 @pytest.mark.parametrize("name", [*STRATEGIES, *(f"only {kind}" for kind in strategy.TRANSFORMS)])
 def test_the_contract_of_every_transform(name, channels):
     module = strategy.TRANSFORMS[name[5:]]() if name.startswith("only") else augment.Strategy(name)
-    images = torch.rand(8, channels, 30, 38, generator=seeded())
+    images = torch.rand(8, channels, 30, 102, generator=seeded())
     images[0] = 0
     masks, before = (images > 0.6).to(torch.int16) * 5, images.clone()
     result, moved = module(images, masks, generator=seeded(1))
-    assert result.shape == (8, channels * (3 if "cmap" in name else 1), 30, 38) and result.isfinite().all()
+    assert result.shape == (8, channels * (3 if "cmap" in name else 1), 30, 102) and result.isfinite().all()
     assert "gin" in name or 0 <= result.min() <= result.max() <= 1 + 1e-6
     assert moved.dtype == masks.dtype and set(moved.unique().tolist()) <= {0, 5}
     assert torch.equal(images, before) and torch.equal(masks, (before > 0.6) * 5)
