@@ -28,6 +28,11 @@ class Result:
     notes: list[str] = field(default_factory=list)
     error: str | None = None
 
+    @property
+    def standing(self) -> float:
+        """Sorts failures first, then the doubtful."""
+        return -1 if self.error else self.confidence or 0
+
 
 @dataclass(frozen=True)
 class _Files:
@@ -127,7 +132,7 @@ class _Folder:
                     raise full
                 advance()
         results = [self._outcome(case, future) for case, future in zip(cases, pending, strict=True)]
-        results.sort(key=lambda result: result.confidence or -bool(result.error))
+        results.sort(key=lambda result: result.standing)
         self._summarise(results)
         return results
 
@@ -187,7 +192,7 @@ class _Folder:
                 result = Result(**record["result"])
                 if path == self._record(result.name) and all(f.exists() for f in self._files(result.name).all()[:2]):
                     known.setdefault(result.name, result)
-        ordered = sorted(known.values(), key=lambda result: (result.confidence or -bool(result.error), result.name))
+        ordered = sorted(known.values(), key=lambda result: (result.standing, result.name))
         write_text(self.path / "volumes.csv", csv_text([table_row(result, self.model.labels) for result in ordered]))
         done = [(result, self._files(result.name).picture) for result in ordered if not result.error]
         failed = [result for result in ordered if result.error]

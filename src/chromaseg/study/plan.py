@@ -5,14 +5,14 @@ from itertools import product
 from pathlib import Path
 
 from chromaseg import labels
-from chromaseg.augment.strategy import has_colormap, steps_of
+from chromaseg.augment.strategy import has_colormap
 from chromaseg.datasets import Case, Dataset
 from chromaseg.datasets.split import Split
 from chromaseg.errors import InputError, about
 from chromaseg.files import digest
 from chromaseg.settings import Settings, merged
 from chromaseg.study.spec import Source, Study
-from chromaseg.training.recipe import Recipe, beside, decisive, resolve
+from chromaseg.training.recipe import Recipe, beside, decisive, identity, resolve
 from chromaseg.training.run import labelled
 
 
@@ -66,7 +66,8 @@ def plan(study: Study, folder: Path) -> list[Job]:
         own = merged(study.settings, study.variants.get(strategy, {"strategy": strategy}))
         own = {"preset": study.preset} | beside(own, folder)
         recipe = resolve(own, seed=seed, rank_colormaps=strategy in study.rank_colormaps)
-        if recipe.rank_colormaps and not (recipe.validation and has_colormap(steps_of(recipe.strategy))):
+        record = identity(recipe)
+        if recipe.rank_colormaps and not (recipe.validation and has_colormap(record["augmentation"])):
             raise InputError(f"rank_colormaps: {strategy!r} needs cmap in it, and validation patients")
         split = Split.draw([case.patient for case in found[source].cases], recipe.validation, fold, study.folds)
         trained = [case for case in found[source].cases if case.patient in split.train]
@@ -79,7 +80,7 @@ def plan(study: Study, folder: Path) -> list[Job]:
                 key = digest([[(case, digests[name][case]) for case in cases], sources[name].labels])
                 left_out = len(found[name].cases) - len(cases)
                 targets.append(Target(name=name, data=sources[name], cases=cases, left_out=left_out, digest=key))
-        key = digest([*decisive(recipe), digests[source], sources[source].labels, split.model_dump()])
+        key = digest([*decisive(recipe, record), digests[source], sources[source].labels, split.model_dump()])
         name = "-".join(
             [
                 *(re.sub(r"[^\w+]", "_", text)[-40:] for text in (source, strategy)),

@@ -105,8 +105,11 @@ def identity(recipe: Recipe) -> dict[str, Any]:
     return {"recipe": values, "augmentation": steps_of(recipe.strategy)}
 
 
-def decisive(recipe: Recipe) -> list[Any]:
-    """What to digest to tell two recipes apart. Defaults stay out, so that a new setting leaves old runs valid."""
-    record, changed = identity(recipe), recipe.model_dump(mode="json", exclude_defaults=True)
+def decisive(recipe: Recipe, record: Mapping[str, Any]) -> list[Any]:
+    """What to digest to tell recipes apart, given the recipe's `identity`.
+
+    Defaults stay out, so that a new setting leaves old runs valid.
+    """
+    changed = recipe.model_dump(mode="json", exclude_defaults=True)
     changed |= {name: record["recipe"][name] for name in changed.keys() & {"strategy", "encoder", "style_weights"}}
     return [changed, record["augmentation"]]

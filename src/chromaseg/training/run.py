@@ -106,7 +106,7 @@ def fit(
             training=record | dict(facts or {}),
         )
         trainer = Trainer(start.network_for(config, recipe, encoder, init), config, recipe, augment, data, chosen)
-        trainer.fit(folder, digest([*decisive(recipe), config.classes, data.origin, init and init.digest()]))
+        trainer.fit(folder, digest([*decisive(recipe, record), config.classes, data.origin, init and init.digest()]))
         best = best_path(folder, config.colormap)
         weights = checkpoint.tensors(best) if best.exists() else trainer.network.state_dict()
         model = Segmenter(config, restored(config, weights), chosen)
