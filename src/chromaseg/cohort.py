@@ -1,9 +1,11 @@
 """Predicting from files to files: one scan, or a cohort that can be stopped and started again."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
+from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -109,6 +111,18 @@ def _write(case: Case, scan: Volume, prediction: Prediction, files: _Files) -> R
     return Result(case.name, scan.modality, volumes, confidence, prediction.confidence, list(scan.notes))
 
 
+def _stage(step: Callable[..., Any], case: Case, state: Result | tuple) -> Any:
+    """Take a case one step further, unless it has its result. Only a fault of the disk stops the whole cohort."""
+    if isinstance(state, Result):
+        return state
+    try:
+        return step(case, *state)
+    except OSError:
+        raise
+    except Exception as error:
+        return Result(case.name, error=str(error) or "ran out of memory")
+
+
 class _Folder:
     """An output folder. A record beside each mask says which scan and model it came from."""
 
@@ -118,31 +132,21 @@ class _Folder:
 
     def fill(self, cases: list[Case]) -> list[Result]:
         """One thread writes the last case and reads the next while the network works on this one."""
-        pending: list[Future] = []
+        written: list[Future[Result]] = []
         with ThreadPoolExecutor(1) as disk, bar("Predicting", len(cases)) as advance:
-            upcoming = disk.submit(self._open, cases[0])
-            for number, case in enumerate(cases, 1):
-                opened, current = None if upcoming.exception() else upcoming.result(), upcoming
-                if number < len(cases):
-                    upcoming = disk.submit(self._open, cases[number])
-                if isinstance(opened, tuple):
-                    current = self._assess(case, *opened, disk)
-                pending.append(current)
-                if number > 1 and isinstance(full := pending[-2].exception(), OSError):
-                    raise full
+            upcoming = disk.submit(_stage, self._open, cases[0], ())
+            for case, following in zip_longest(cases, cases[1:]):
+                opened = upcoming.result()
+                if following:
+                    upcoming = disk.submit(_stage, self._open, following, ())
+                assessed = _stage(self._assess, case, opened)
+                if written:
+                    written[-1].result()  # Raises if the disk is full.
+                written.append(disk.submit(_stage, self._close, case, assessed))
                 advance()
-        results = [self._outcome(case, future) for case, future in zip(cases, pending, strict=True)]
-        results.sort(key=lambda result: result.standing)
+        results = sorted((future.result() for future in written), key=lambda result: result.standing)
         self._summarise(results)
         return results
-
-    def _assess(self, case: Case, scan: Volume, origin: dict, disk: ThreadPoolExecutor) -> Future:
-        try:
-            return disk.submit(self._close, case, scan, origin, self.model.assess(scan))
-        except (InputError, MemoryError, RuntimeError) as error:  # torch reports a lack of memory as the last.
-            failed: Future = Future()
-            failed.set_exception(error)
-            return failed
 
     def _files(self, name: str) -> _Files:
         doubt = self.path / "uncertainty" / f"{name}.nii.gz" if self.uncertainty else None
@@ -166,6 +170,9 @@ class _Folder:
                 raise InputError(f"{files.mask}: was edited or made elsewhere; move it or pass --overwrite")
         return case.scan(), origin
 
+    def _assess(self, case: Case, scan: Volume, origin: dict) -> tuple[Volume, dict, Prediction]:
+        return scan, origin, self.model.assess(scan)
+
     def _close(self, case: Case, scan: Volume, origin: dict, prediction: Prediction) -> Result:
         files, record = self._files(case.name), {"format_version": 1, "origin": origin}
         write_json(self._record(case.name), record)  # Claims the mask first, in case we are stopped before the end.
@@ -173,13 +180,6 @@ class _Folder:
         done = {"mask": digest_files([files.mask]), "uncertainty": self.uncertainty, "result": asdict(result)}
         write_json(self._record(case.name), record | done)
         return result
-
-    @staticmethod
-    def _outcome(case: Case, future: Future) -> Result:
-        error = future.exception()
-        if isinstance(error, OSError):
-            raise error
-        return Result(case.name, error=str(error) or "ran out of memory") if error else future.result()
 
     def _summarise(self, results: list[Result]) -> None:
         """The table and the page also keep this model's cases from earlier runs into the folder."""
