@@ -157,3 +157,10 @@ def test_mistakes_in_a_strategy_file(tmp_path, text, cause):
     (tmp_path / "s.toml").write_text(f"[[step]]\n{text}\n")
     with pytest.raises(InputError, match=rf"s\.toml.*{cause}"):
         augment.Strategy(tmp_path / "s.toml")
+
+
+def test_noise_is_normal_white_and_new_for_each_image():
+    noise = (augment.Noise((0.05, 0.05), p=1)(torch.full((16, 1, 64, 64), 0.5), generator=seeded()) - 0.5) / 0.05
+    assert abs(noise.mean()) < 0.02 and abs(noise.std() - 1) < 0.02 and abs(noise.pow(4).mean() - 3) < 0.1
+    assert abs((noise[..., 1:] * noise[..., :-1]).mean()) < 0.02
+    assert (torch.corrcoef(noise.flatten(1)) - torch.eye(16)).abs().max() < 0.08

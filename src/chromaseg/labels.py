@@ -83,8 +83,8 @@ def values(mask: Volume) -> tuple[int, ...]:
 
 
 def region(array: np.ndarray, wanted: Sequence[int]) -> np.ndarray:
-    found = np.zeros_like(array, dtype=bool)
-    for value in wanted:
+    found = array == wanted[0] if len(wanted) else np.zeros_like(array, dtype=bool)
+    for value in wanted[1:]:
         found |= array == value
     return found
 

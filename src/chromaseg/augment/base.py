@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Any
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 
 REFERENCE_SIZE = 256
 """Lengths are given in pixels of a slice this wide, and scale with the slice."""
+_POOL_STARTS = 2**20
 
 
 def _rising(span: tuple[float, float]) -> tuple[float, float]:
@@ -27,6 +29,11 @@ Probe = Callable[[Tensor, Tensor], Tensor]
 """Takes images and masks; returns the gradient of the training loss with respect to the images."""
 
 
+@lru_cache(4)
+def _normal_pool(length: int, device: torch.device) -> Tensor:
+    return torch.randn(_POOL_STARTS + length, generator=torch.Generator().manual_seed(0)).to(device)
+
+
 @dataclass(frozen=True)
 class Draws:
     """Random numbers for one batch. They are drawn on the CPU, so that choosing never waits for a GPU."""
@@ -39,10 +46,14 @@ class Draws:
         return self._sent(torch.empty(shape).uniform_(*span, generator=self.generator))
 
     def normal(self, *shape: int) -> Tensor:
-        if self.device.type == "cpu":
-            return torch.randn(shape, generator=self.generator)
-        seed = int(torch.randint(2**62, (), generator=self.generator))
-        return torch.randn(shape, generator=torch.Generator(self.device).manual_seed(seed), device=self.device)
+        return self._sent(torch.randn(shape, generator=self.generator))
+
+    def noise(self, images: Tensor) -> Tensor:
+        """A normal value per pixel. Each image gets a random stretch of one long draw, which costs only a copy."""
+        length = images[0].numel()
+        pool = _normal_pool(length, self.device)
+        starts = torch.randint(_POOL_STARTS, (len(images),), generator=self.generator).tolist()
+        return torch.stack([pool[start : start + length] for start in starts]).view(images.shape)
 
     def integers(self, below: int, *shape: int) -> Tensor:
         return self._sent(torch.randint(below, shape, generator=self.generator))
@@ -54,8 +65,8 @@ class Draws:
         """One value per image, shaped to broadcast over it."""
         return self.uniform(span, len(images), 1, 1, 1)
 
-    def chosen(self, p: float, count: int) -> Tensor:
-        return self._sent((torch.rand(count, generator=self.generator) < p).nonzero()[:, 0])
+    def chosen(self, p: float, count: int) -> list[int]:
+        return (torch.rand(count, generator=self.generator) < p).nonzero()[:, 0].tolist()
 
     def _sent(self, values: Tensor) -> Tensor:
         return values.to(self.device, non_blocking=self.device.type == "cuda")
@@ -103,9 +114,10 @@ class Transform(nn.Module):
         """Change each image with probability `p`. The others cost nothing."""
         if self.p == 1:
             return self.change(images, masks, draws).clamp_(0, 1), masks
-        if len(chosen := draws.chosen(self.p, len(images))):
-            part = self.change(images.index_select(0, chosen), None if masks is None else masks[chosen], draws)
-            images.index_copy_(0, chosen, part.clamp_(0, 1))
+        if chosen := draws.chosen(self.p, len(images)):
+            changed = self.change(rows(images, chosen), None if masks is None else rows(masks, chosen), draws)
+            for number, image in zip(chosen, changed, strict=True):
+                torch.clamp(image, 0, 1, out=images[number])
         return images, masks
 
     def change(self, images: Tensor, masks: Tensor | None, draws: Draws) -> Tensor:
@@ -114,6 +126,11 @@ class Transform(nn.Module):
     def fixed(self, images: Tensor) -> Tensor:
         """What validation and test images get."""
         return images
+
+
+def rows(batch: Tensor, chosen: list[int]) -> Tensor:
+    """`batch[chosen]`, copied whole rows at a time and with no index to send to a GPU."""
+    return torch.stack([batch[number] for number in chosen])
 
 
 def pixels(images: Tensor) -> float:

@@ -40,16 +40,15 @@ Colormap = Annotated[str, AfterValidator(_known)]
 
 def colourise(images: Tensor, tables: Tensor) -> Tensor:
     """(N, C, H, W) to (N, 3C, H, W), through one table (256, 4) or one per image (N, 256, 4)."""
+    rows, places = tables.to(images.device).view(-1, 4), levels(images)
+    if tables.ndim == 3:
+        places += torch.arange(0, len(rows), 256, dtype=places.dtype, device=places.device).view(-1, 1, 1, 1)
     if images.is_cpu and not torch.compiler.is_compiling():
-        # NumPy copies a 16-byte row in one move, where torch goes value by value. Hence the tables' fourth column.
-        colours, places = torch.empty(*images.shape, 4), np.empty(images.shape[1:], np.intp)
-        for grey, rows, out in zip(images.detach().numpy(), tables.expand(len(images), -1, -1), colours, strict=True):
-            np.multiply(grey, 256, out=places, casting="unsafe")
-            rows.numpy().take(places, 0, out.numpy(), mode="clip")
+        # As one 16-byte number, a colour is copied in one move. Hence the tables' fourth column.
+        colours = rows.view(torch.complex128)[:, 0].index_select(0, places.flatten()).view(torch.float32)
     else:
-        first = 256 * torch.arange(len(tables), device=images.device).view(-1, 1, 1, 1) if tables.ndim == 3 else 0
-        colours = tables.to(images.device).view(-1, 4)[levels(images).long() + first]
-    return colours[..., :3].movedim(-1, 2).flatten(1, 2)
+        colours = rows.index_select(0, places.flatten())
+    return colours.view(*images.shape, 4)[..., :3].movedim(-1, 2).flatten(1, 2)
 
 
 class CmapAug(Transform):

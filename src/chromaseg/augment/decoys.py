@@ -19,10 +19,14 @@ class Decoys(Transform):
         super().__init__(p)
 
     def run(self, images: Tensor, masks: Tensor | None, draws: Draws) -> tuple[Tensor, Tensor | None]:
-        if not len(chosen := draws.chosen(self.p, len(images))):
+        if not (chosen := draws.chosen(self.p, len(images))):
             return images, masks
-        images[chosen] = _ovals(images[chosen], draws)
-        return images, None if masks is None else masks.index_fill(0, chosen, 0)
+        masks = None if masks is None else masks.clone()
+        for number, oval in zip(chosen, _ovals(images[: len(chosen)], draws), strict=True):
+            images[number] = oval
+            if masks is not None:
+                masks[number] = 0
+        return images, masks
 
 
 def _ovals(like: Tensor, draws: Draws) -> Tensor:

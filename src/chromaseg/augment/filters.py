@@ -40,7 +40,7 @@ def smooth_field(noise: Tensor, like: Tensor) -> Tensor:
 
 def levels(images: Tensor) -> Tensor:
     """Each pixel's place in a table of 256 entries, as Matplotlib finds it."""
-    return (images * 256).clamp_(0, 255).to(torch.uint8)
+    return (images * 256).int().clamp_(0, 255)
 
 
 def interpolate(xs: Tensor, ys: Tensor) -> Tensor:

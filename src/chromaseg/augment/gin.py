@@ -26,7 +26,7 @@ class GIN(Transform):
         standard = (images - mean) / std
         x = standard.transpose(0, 1)  # Images become groups of channels, so each gets its own kernels.
         for inputs, outputs in pairwise((1, 2, 2, 2, 1)):
-            size = 3 if len(draws.chosen(0.5, 1)) else 1
+            size = 3 if draws.chosen(0.5, 1) else 1
             kernels, bias = draws.normal(count * outputs, inputs, size, size), draws.normal(count * outputs)
             x = F.conv2d(x, kernels, bias, padding=size // 2, groups=count)
             x = F.leaky_relu(x) if outputs > 1 else x

@@ -42,7 +42,7 @@ class Noise(Transform):
         self.std = std
 
     def change(self, images: Tensor, masks: Tensor | None, draws: Draws) -> Tensor:
-        return images.addcmul_(draws.normal(*images.shape), draws.each(self.std, images))
+        return images.addcmul_(draws.noise(images), draws.each(self.std, images))
 
 
 class ThickSlices(Transform):

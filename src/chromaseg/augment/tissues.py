@@ -1,5 +1,6 @@
 """Repaint a scan in a contrast that some other scanner might give."""
 
+import numpy as np
 import torch
 from pydantic import validate_call
 from torch import Tensor
@@ -9,6 +10,8 @@ from chromaseg.augment.filters import gaussian, interpolate, levels, look_up, sm
 
 _AIR = 5
 """Grey levels below this are outside the body."""
+_SAMPLE = np.s_[:, :, ::3, ::3]
+"""Enough pixels for a mean or a histogram."""
 
 
 class Tissues(Transform):
@@ -32,11 +35,11 @@ class Tissues(Transform):
         if masks is None:
             return painted
         regions = masks.long().expand_as(images)
-        organs = int(regions.max()) + 1
-        flat = regions.flatten(1)
+        organs = int(masks.max()) + 1
+        flat = regions[_SAMPLE].flatten(1)
         area, before, after = (
             images.new_zeros(count, organs).scatter_add_(1, flat, values.flatten(1))
-            for values in (torch.ones_like(images), images, painted)
+            for values in (images.new_ones(()).expand(flat.shape), images[_SAMPLE], painted[_SAMPLE])
         )
         before, after = before / area.clamp(min=1), after / area.clamp(min=1)
         near = (after + 0.1 * draws.normal(count, organs)).abs()
@@ -47,13 +50,13 @@ class Tissues(Transform):
         apart = draws.chance(self.organs, count, organs).float()
         apart[:, 0] = 0
         own = look_up(mean - gain * before, regions).addcmul_(look_up(gain, regions), images)
-        weight = gaussian(look_up(apart, regions), draws.each((0.3, 0.8), images), 0.8)
-        return painted.lerp_(torch.where(look_up(apart, regions) > 0, own, painted), weight)
+        inside = look_up(apart, regions)
+        return painted.lerp_(own, gaussian(inside, draws.each((0.3, 0.8), images), 0.8).mul_(inside))
 
 
 def _curves(grey: Tensor, darkness: Tensor, draws: Draws, knots: int = 6) -> Tensor:
     """A table per image through knots spread over the body's histogram. Air stays black."""
-    count, sample = len(grey), grey[:, :, ::3, ::3].flatten(1)
+    count, sample = len(grey), grey[_SAMPLE].flatten(1)
     counts = torch.zeros(count, 256, device=grey.device).scatter_add_(1, sample, (sample >= _AIR).float())
     share = (counts + 0.3 * counts.mean(1, keepdim=True) + 1e-6).cumsum(1)
     wanted = (torch.arange(knots, device=grey.device) + draws.uniform((0.1, 0.9), count, knots)) / knots

@@ -1,6 +1,5 @@
 """The command line. A command parses, calls the library and prints; it imports the library only when it runs."""
 
-import gc
 import logging
 import os
 import sys
@@ -9,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from chromaseg import __version__
+from chromaseg import __version__, process
 from chromaseg.cli import adapt, demo, evaluate, export, inspect, predict, preview, study, train
 from chromaseg.errors import InputError
 
@@ -65,9 +64,6 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def script() -> None:
-    """`main` as a whole process. Searching torch's objects for cycles, at import and at exit, costs half a second."""
-    gc.set_threshold(100_000)
-    try:
+    """`main` as a whole process."""
+    with process.tuned():
         main()
-    finally:
-        gc.freeze()

@@ -13,11 +13,11 @@ class _Residual(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         stride = outputs // inputs
-        self.first, self.second = ConvNorm(inputs, outputs, 3, stride), ConvNorm(outputs, outputs, relu=False)
+        self.first, self.second = ConvNorm(inputs, outputs, 3, stride), ConvNorm(outputs, outputs)
         self.shortcut = ConvNorm(inputs, outputs, 1, stride, relu=False) if stride > 1 else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
-        return (self.second(self.first(x)) + self.shortcut(x)).relu_()
+        return self.second(self.first(x), plus=self.shortcut(x))
 
 
 class _Merge(nn.Module):
@@ -35,6 +35,7 @@ class ResUNet(nn.Module):
         super().__init__()
         stages = (nn.Sequential(_Residual(a, b), _Residual(b, b)) for a, b in ((64, 64), (64, 128), (128, 256)))
         self.encoder = nn.ModuleList([ConvNorm(channels, 64, 7, 2), *stages])
+        self.pool = nn.MaxPool2d(3, 2, 1)
         self.decoder = nn.ModuleList(
             [_Merge(256, 128, 4 * width), _Merge(4 * width, 64, 2 * width), _Merge(2 * width, 64, width)]
         )
@@ -43,7 +44,7 @@ class ResUNet(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x, skips = (x - 0.45) / 0.225, []
         for number, stage in enumerate(self.encoder):
-            skips.append(x := stage(F.max_pool2d(x, 3, 2, 1) if number == 1 else x))
+            skips.append(x := stage(self.pool(x) if number == 1 else x))
         for merge, skip in zip(self.decoder, skips[-2::-1], strict=True):
             x = merge(x, skip)
         return self.head(x)
