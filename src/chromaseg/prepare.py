@@ -185,10 +185,7 @@ def _field(profile: Tensor, count: int, step: float, grow: bool) -> _Axis:
 def _normaliser(array: np.ndarray, kind: str | None, settings: Preparation) -> Callable[[Tensor], Tensor]:
     """Every constant comes from the settings or from this one scan."""
     if settings.intensity == "window":
-        values = modality.sample(array)
-        low, high = np.percentile(values, (0.5, settings.percentile)).tolist()
-        if kind == "CT" and values.min() < -20:  # A CT without negative values has lost its Hounsfield scale.
-            low, high = settings.window
+        low, high = modality.grey_range(array, kind, settings.window, settings.percentile)
     else:
         low, high = float(array.min()), float(array.max())
         bottom, top = settings.hounsfield

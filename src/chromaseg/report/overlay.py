@@ -19,8 +19,7 @@ def overlay(scan: Volume, mask: Volume, truth: np.ndarray | None = None) -> Imag
     turned = [Volume(layer, scan.affine).reoriented() for layer in layers]
     arrays, spacing = [volume.array.T[::-1] for volume in turned], turned[0].spacing[::-1]
     centre = _centre(arrays[-1] if truth is not None and truth.any() else arrays[1])
-    values = modality.sample(scan.array)
-    low, high = (-160, 240) if scan.modality == "CT" and values.min() < -20 else np.percentile(values, (0.5, 99.5))
+    low, high = modality.grey_range(scan.array, scan.modality, (-160, 240))
     panels = []
     for axis in range(3):
         planes = [np.ascontiguousarray(np.moveaxis(array, axis, 0)[centre[axis]]) for array in arrays]

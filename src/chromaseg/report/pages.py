@@ -1,7 +1,6 @@
 """Self-contained HTML pages."""
 
 import base64
-import io
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from chromaseg.report.overlay import encoded
 def _embedded(picture: bytes | Path) -> str:
     """Charts come as PNG bytes. Overlays come as files, and are embedded as JPEG to keep a large page small."""
     if isinstance(picture, Path):
-        with Image.open(io.BytesIO(picture.read_bytes())) as opened:
+        with Image.open(picture) as opened:
             return f"data:image/jpeg;base64,{base64.b64encode(encoded(opened, 'JPEG')).decode()}"
     return f"data:image/png;base64,{base64.b64encode(picture).decode()}"
 
