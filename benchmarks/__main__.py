@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands
+from benchmarks import commands, library
 from benchmarks.timing import contender
 
 # Per suite: threads, the unit of work, and the peers.
@@ -16,6 +16,7 @@ SUITES = {
     "training": (2, "slice", ["monai", "monai_with_our_settings"]),
     "whole": (2, "scan", ["monai"]),
 }
+ALONE = {"commands": commands.report, "library": library.report}
 NO_BFLOAT16 = {"ONEDNN_MAX_CPU_ISA": "AVX512_CORE"}
 
 
@@ -41,12 +42,12 @@ def compare(suite, data, scratch):
 def main():
     parser = argparse.ArgumentParser(description="Time chromaseg beside its peers. docs/speed.md says what DATA holds.")
     parser.add_argument("data", type=Path)
-    parser.add_argument("--only", nargs="+", choices=[*SUITES, "commands"], default=[*SUITES, "commands"])
+    parser.add_argument("--only", nargs="+", choices=[*SUITES, *ALONE], default=[*SUITES, *ALONE])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for suite in arguments.only:
-            if suite == "commands":
-                commands.report(arguments.data, Path(scratch))
+            if suite in ALONE:
+                ALONE[suite](arguments.data, Path(scratch))
             else:
                 compare(suite, arguments.data, Path(scratch))
 

@@ -3,7 +3,16 @@
 import shutil
 import sys
 
+from benchmarks.inputs import CT
 from benchmarks.timing import process
+
+STUDY = """
+labels = "liver"
+strategies = ["none", "tissue"]
+settings = {{ steps = 20 }}
+datasets = {{ source = {{ path = '{source}' }}, target = {{ path = '{target}' }} }}
+experiment = {{ source = "source", targets = "target" }}
+"""
 
 
 def _dataset(data, folder, count):
@@ -20,7 +29,8 @@ def report(data, scratch):
     table = {}
     for count in (1, 10):
         scans = _dataset(data, scratch / f"btcv{count}", count)
-        out = scratch / f"out{count}"
+        out, study = scratch / f"out{count}", scratch / f"study{count}.toml"
+        study.write_text(STUDY.format(source=data.absolute() / CT, target=scans))
         for title, arguments in {
             "--help": ["--help"],
             "inspect": ["inspect", scans],
@@ -30,6 +40,8 @@ def report(data, scratch):
             "preview": ["preview", scans, "-o", out / "sheet.png"],
             "train, 20 steps": ["train", scans, "-o", out / "run", "--label", "liver", "--steps", 20],
             "adapt, 20 steps": ["adapt", "bundled", scans, "-o", out / "adapted", "--steps", 20],
+            "study, two runs of 20 steps": ["study", study, "-o", out / "study"],
+            "study again, the report alone": ["study", study, "-o", out / "study"],
             "export": ["export", "bundled", "-o", out / "model.onnx"],
         }.items():
             took, peak, _ = process([sys.executable, "-m", "chromaseg", *arguments], 2)

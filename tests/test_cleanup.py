@@ -56,3 +56,13 @@ def test_far_too_little_of_an_organ_is_dropped_unless_the_scan_cuts_it_off():
     whole, small = boxes(10).astype(np.uint8) * 250, Rule(pieces=1, area_mm2=0, volume_ml=100)
     assert not clean(whole, small, whole / 255, MM).any()
     assert (clean(whole[:6], small, whole[:6] / 255, MM) > 127).sum() == 300
+
+
+def test_the_margin_moves_a_fitted_border_out_by_that_share_of_a_pixel():
+    organ = np.pad(boxes(20), 8)
+    probability, image = organ.astype(np.uint8) * 250, 0.2 + 0.4 * organ
+    plain, wider = (
+        clean(probability, Rule(pieces=1, area_mm2=0, solid=True, margin=margin), image, MM)[13, 19].sum() / 255
+        for margin in (0, 0.4)
+    )
+    assert abs(wider - plain - 2 * 0.4) < 0.15

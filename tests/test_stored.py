@@ -45,3 +45,13 @@ def test_an_unfinished_run_resumes(v1, cli):
 def test_a_study_reports_without_training_again(v1, cli):
     outcome = cli("study", "study.toml", "-o", "study")
     assert outcome.code == 0 and "0 of 1 runs" in outcome.err and Path("study/report.html").exists()
+
+
+def test_runs_and_studies_go_on_with_the_presets_that_they_began_with(v1, cli):
+    outcome = cli("train", "data", "-o", "quick-unfinished", "--label", "liver", "--config", "quick.toml")
+    assert outcome.code == 0 and "resuming at step 2" in outcome.err
+    recipe = chromaseg.Segmenter.load("quick-unfinished").config.training["recipe"]
+    assert (recipe["strategy"], recipe["bend_mm"], recipe["margin"]) == ("tissue", 0, 0)
+    for _ in range(2):  # The first rewrites study.json.
+        assert "0 of 1 runs" in cli("study", "quick-study.toml", "-o", "quick-study").err
+    assert chromaseg.train("data", "new", config="quick.toml").config.training["recipe"]["bend_mm"] > 0

@@ -88,12 +88,20 @@ def test_validation_leaves_out_slices_that_are_empty_in_both():
     assert losses.slice_dice(found, masks).tolist() == pytest.approx([2 / 3, 0])
 
 
-@pytest.mark.parametrize("strategy", ["tissue", "gin", "slaug", "ex+cmap", "big+style"])
+@pytest.mark.parametrize("strategy", ["anatomy", "gin", "slaug", "ex+cmap", "big+style"])
 def test_the_default_recipe_takes_any_strategy(mri, pair, strategy):
     model = chromaseg.train(mri, labels=["spleen", "kidneys=2,3"], strategy=strategy, config=SMALL_DEFAULT)
     assert model.config.other_labels == ["liver"] and model.config.cleanup["kidneys"].pieces == 2
     mask = model.predict(pair[0])
     assert mask.labels == {"spleen": (1,), "kidneys": (2,)} and mask.array.max() <= 2
+
+
+def test_a_step_can_be_left_out(mri):
+    model = chromaseg.train(mri, strategy="big", config=TINY | {"leave_out": ["noise", "blur"]})
+    steps = [step["transform"] for step in model.config.training["augmentation"]]
+    assert len(steps) == 7 and not {"noise", "blur"} & set(steps)
+    with pytest.raises(InputError, match="has no step 'vessels'"):
+        chromaseg.train(mri, strategy="big", config=TINY | {"leave_out": ["vessels"]})
 
 
 def test_a_supplied_split_keeps_other_patients_out(tmp_path, mri):
@@ -269,7 +277,7 @@ def test_a_cpu_without_bfloat16_uses_float32(monkeypatch):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-@pytest.mark.parametrize("strategy", ["tissue", "gin", "slaug", "big+style", "ex+cmap"])
+@pytest.mark.parametrize("strategy", ["anatomy", "gin", "slaug", "big+style", "ex+cmap"])
 def test_on_cuda(tmp_path, ct, pair, strategy):
     model = chromaseg.train(
         ct, tmp_path, labels="liver", strategy=strategy, config=SMALL_DEFAULT, steps=300, device="cuda"

@@ -26,6 +26,8 @@ class Rule(Settings):
     """So is all that was found, if it is smaller than this and the end of the scan does not cut it off."""
     solid: bool = False
     """Thick and all but free of holes: its border is fitted to the scan, and holes are filled."""
+    margin: float = Field(0, ge=0, le=1)
+    """In pixels, added to a fitted border: fitting leaves out the pixels that are partly organ."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Shape:
         return cls(areas.sum(0), areas.max(0) * spacing_mm[1] * spacing_mm[2], volume_ml, bool(solid))
 
 
-def learn(shapes: Sequence[Shape]) -> Rule | None:
+def learn(shapes: Sequence[Shape], margin: float = 0) -> Rule | None:
     """A rule for a label that is one piece or a pair, of a steady size. Crumbs are forgiven if few masks have any."""
     if len(shapes) < 3:
         return None
@@ -65,7 +67,7 @@ def learn(shapes: Sequence[Shape]) -> Rule | None:
     areas = [shape.areas_mm2[:pieces].min() for shape in shapes]
     solid = bool(np.mean([shape.solid for shape in shapes]) >= 0.8)
     area, volume = (min(0.15 * float(np.median(seen)), 0.5 * min(seen)) for seen in (areas, volumes))
-    return Rule(pieces=pieces, area_mm2=round(area), volume_ml=round(volume, 1), solid=solid)
+    return Rule(pieces=pieces, area_mm2=round(area), volume_ml=round(volume, 1), solid=solid, margin=margin * solid)
 
 
 def clean(probability: np.ndarray, rule: Rule, images: np.ndarray, spacing_mm: Sequence[float]) -> np.ndarray:
@@ -76,6 +78,7 @@ def clean(probability: np.ndarray, rule: Rule, images: np.ndarray, spacing_mm: S
     result[box] = _surest(probability[box], rule, spacing_mm, 0)
     if rule.solid and (box := bounding_box(result > 127, _MARGIN)):
         fitted = refine(probability[box], result[box] > 127, images[box].astype(np.float32), spacing_mm[0])
+        fitted += rule.margin * (ndimage.grey_dilation(fitted, footprint=_IN_PLANE) - fitted)
         result[box] = _surest(fitted, rule, spacing_mm, _SMOOTHING_PIXELS)
         result[box][_holes(result[box] > 127)] = 255
     found = result > 127

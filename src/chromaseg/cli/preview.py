@@ -29,7 +29,9 @@ def run(
     if output.suffix.lower() != ".png" or (case.label and output.resolve().is_relative_to(case.label.resolve())):
         raise InputError(f"{output}: the sheet needs a name that ends in .png, outside any folder of masks")
     volume = case.scan()
-    recipe = resolve(preset=preset or ("standard" if strategy in ("tissue", "gin", "slaug") else "paper"), seed=seed)
+    recipe = resolve(
+        preset=preset or ("standard" if strategy in ("anatomy", "tissue", "gin", "slaug") else "paper"), seed=seed
+    )
     truth = case.truth(volume) if case.label else None
     write_bytes(
         output,

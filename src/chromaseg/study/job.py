@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from chromaseg import labels
-from chromaseg.augment import COLORMAPS, Strategy
+from chromaseg import labels, process
+from chromaseg.augment import COLORMAPS
+from chromaseg.augment.strategy import build
 from chromaseg.datasets import Case
 from chromaseg.errors import InputError, about
 from chromaseg.files import read_json, write_bytes, write_json
@@ -22,6 +23,7 @@ from chromaseg.segmenter import WEIGHTS, Segmenter, restored
 from chromaseg.study.plan import Job, Target
 from chromaseg.training import checkpoint
 from chromaseg.training.loop import best_path
+from chromaseg.training.recipe import identity
 from chromaseg.training.run import train
 from chromaseg.volume import Volume
 
@@ -102,7 +104,7 @@ def _cost(job: Job, model: Segmenter) -> dict[str, Any]:
     case = next(case for case in job.data.find().cases if case.patient in job.split.train and case.label)
     slices = prepare(case.scan(), job.recipe.preparation, grow=False)
     images = slices.inputs(torch.arange(job.recipe.batch_size) % len(slices.images)).to(model.device)
-    augment = Strategy(job.recipe.strategy, job.recipe.style_weights).to(model.device)
+    augment = build(identity(job.recipe)["augmentation"], job.recipe.style_weights).to(model.device)
     masks, generator, seconds = (images > 0.5).byte(), torch.Generator().manual_seed(0), []
     for _ in range(35):
         started = time.perf_counter()
@@ -122,4 +124,5 @@ def main(output: str, name: str, device: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with process.tuned():
+        main(*sys.argv[1:])

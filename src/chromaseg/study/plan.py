@@ -12,7 +12,7 @@ from chromaseg.errors import InputError, about
 from chromaseg.files import digest
 from chromaseg.settings import Settings, merged
 from chromaseg.study.spec import Source, Study
-from chromaseg.training.recipe import Recipe, beside, decisive, identity, resolve
+from chromaseg.training.recipe import REVISION, Recipe, beside, decisive, identity, resolve
 from chromaseg.training.run import labelled
 
 
@@ -50,7 +50,7 @@ class Job(Settings):
         return self.cost_file(output).exists() and all(self.scores_file(output, t).exists() for t in self.targets)
 
 
-def plan(study: Study, folder: Path) -> list[Job]:
+def plan(study: Study, folder: Path, revision: int = REVISION) -> list[Job]:
     """`folder` is where the study file lies."""
     sources, found, digests = {}, {}, {}
     for name, source in study.datasets.items():
@@ -65,7 +65,7 @@ def plan(study: Study, folder: Path) -> list[Job]:
     ):
         own = merged(study.settings, study.variants.get(strategy, {"strategy": strategy}))
         own = {"preset": study.preset} | beside(own, folder)
-        recipe = resolve(own, seed=seed, rank_colormaps=strategy in study.rank_colormaps)
+        recipe = resolve(own, revision=revision, seed=seed, rank_colormaps=strategy in study.rank_colormaps)
         record = identity(recipe)
         if recipe.rank_colormaps and not (recipe.validation and has_colormap(record["augmentation"])):
             raise InputError(f"rank_colormaps: {strategy!r} needs cmap in it, and validation patients")

@@ -9,6 +9,7 @@ from chromaseg import datasets
 from chromaseg.datasets.manifest import locate
 from chromaseg.errors import about
 from chromaseg.settings import Settings, checked, read_toml
+from chromaseg.training.recipe import DEFAULT_PRESET
 
 T = TypeVar("T")
 OneOrMore = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
@@ -49,7 +50,7 @@ class Study(Settings):
     title: str = "Cross-modality study"
     synthetic: bool = False
     labels: OneOrMore[str] = Field(min_length=1)
-    preset: str = "standard"
+    preset: str = DEFAULT_PRESET
     strategies: OneOrMore[str] = Field(min_length=1)
     baseline: str | None = None
     rank_colormaps: OneOrMore[str] = Field([])

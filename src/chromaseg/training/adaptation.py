@@ -14,7 +14,7 @@ from chromaseg.progress import bar, log
 from chromaseg.segmenter import Segmenter
 from chromaseg.training.data import TrainingData
 from chromaseg.training.recipe import continuing
-from chromaseg.training.run import fit
+from chromaseg.training.run import begun_with, fit
 from chromaseg.training.store import SliceStore
 
 _LEAST_CONFIDENCE = 0.9
@@ -33,7 +33,10 @@ def adapt(
 ) -> Segmenter:
     """Adapt `model` (None for the bundled one) to the scans in `data`. Any labels beside them are never opened."""
     start = model if isinstance(model, Segmenter) else Segmenter.load(model, device)
-    recipe, cases = continuing(start, config, steps=steps, seed=seed), datasets.find(data).cases
+    recipe, cases = (
+        continuing(start, config, steps=steps, seed=seed, revision=begun_with(output)),
+        datasets.find(data).cases,
+    )
     teacher = start.changed(labels=start.config.classes, other_labels=[])
 
     def load() -> TrainingData:

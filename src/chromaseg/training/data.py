@@ -74,7 +74,7 @@ def load(cases: Sequence[Case], wanted: Sequence[Label], split: Split, recipe: R
     for number, name in enumerate(data.labels, 1):
         if number not in seen:
             raise InputError(f"{cases[0].label}: the label {name!r} does not occur here or in any other training mask")
-    data.rules = {name: rule for name, found in shapes.items() if (rule := cleanup.learn(found))}
+    data.rules = {name: rule for name, found in shapes.items() if (rule := cleanup.learn(found, recipe.margin))}
     log.info(
         "%d training and %d validation slices (%s)",
         len(data.train),

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from chromaseg import devices
 from chromaseg.augment import COLORMAPS, Transform
+from chromaseg.augment.filters import smooth_field
 from chromaseg.errors import InputError
 from chromaseg.progress import bar, log
 from chromaseg.segmenter import ModelConfig, Segmenter
@@ -61,12 +62,12 @@ class Trainer:
         self.history: list[dict[str, Any]] = []
         self._loss_sum = torch.zeros((), device=device)
 
-    def fit(self, folder: Path, fingerprint: str) -> None:
-        """Train to the last step, from the checkpoint in `folder` if there is one."""
+    def fit(self, folder: Path, origin: dict[str, Any]) -> None:
+        """Train to the last step, from the checkpoint in `folder` if there is one. `origin` is noted in each."""
         if (folder / CHECKPOINT).exists():
-            self._resume(folder / CHECKPOINT, fingerprint)
+            self._resume(folder / CHECKPOINT, origin)
         else:
-            self._save(folder / CHECKPOINT, fingerprint)
+            self._save(folder / CHECKPOINT, origin)
         saved = time.monotonic()
         started = saved - self.seconds
         with bar("Training", self.steps, self.step) as advance:
@@ -83,7 +84,7 @@ class Trainer:
                         )
                     if epoch_ends:
                         self._end_epoch(folder)
-                    self._save(folder / CHECKPOINT, fingerprint)
+                    self._save(folder / CHECKPOINT, origin)
                     saved = time.monotonic()
 
     def advance(self) -> None:
@@ -102,10 +103,19 @@ class Trainer:
         """This step's augmented images and masks."""
         size, length = self.recipe.batch_size, round(self._weights.sum())
         places = (divmod(place, length) for place in range(self.step * size, (self.step + 1) * size))
-        parts = self.data.train.batch([self._order(sweep)[place] for sweep, place in places])
         seed = int(np.random.SeedSequence([self.recipe.seed, 1, self.step]).generate_state(1)[0])
+        generator = torch.Generator().manual_seed(seed)
+        parts = self.data.train.batch([self._order(sweep)[place] for sweep, place in places], self._bends(generator))
         sent = (part.to(self.device, non_blocking=self.device.type == "cuda") for part in parts)
-        return self.augment(*sent, generator=torch.Generator().manual_seed(seed), probe=self._probe)
+        return self.augment(*sent, generator=generator, probe=self._probe)
+
+    def _bends(self, generator: torch.Generator) -> Tensor | None:
+        """For each slice, a wavy surface to cut along. Organs then meet at other levels than in any patient."""
+        if not self.recipe.bend_mm:
+            return None
+        noise = torch.randn(self.recipe.batch_size, 1, 4, 4, generator=generator).clamp_(-2, 2)
+        noise *= self.recipe.bend_mm * torch.rand(len(noise), 1, 1, 1, generator=generator)
+        return smooth_field(noise, torch.empty(self.recipe.preparation.size))[:, 0]
 
     def _shuffled(self, sweep: int) -> list[int]:
         """One pass over the slices, each as often as its weight says."""
@@ -154,16 +164,16 @@ class Trainer:
             scores.append(losses.slice_dice(model.slice_model(images), masks))
         return float(torch.cat(scores).mean().nan_to_num(0))
 
-    def _save(self, path: Path, fingerprint: str) -> None:
+    def _save(self, path: Path, origin: dict[str, Any]) -> None:
         tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
         for number, state in self.optimiser.state_dict()["state"].items():
             tensors |= {f"{number}/{name}": value for name, value in state.items()}
-        note = {"fingerprint": fingerprint, "step": self.step, "seconds": self.seconds, "history": self.history}
+        note = origin | {"step": self.step, "seconds": self.seconds, "history": self.history}
         checkpoint.save(path, tensors, note | {"format_version": 1, "loss_sum": float(self._loss_sum)})
 
-    def _resume(self, path: Path, fingerprint: str) -> None:
+    def _resume(self, path: Path, origin: dict[str, Any]) -> None:
         note = checkpoint.note(path)
-        if note["fingerprint"] != fingerprint:
+        if note["fingerprint"] != origin["fingerprint"]:
             raise InputError(
                 f"{path.parent}: holds an unfinished run with other data or settings; "
                 "repeat its command to resume it, or choose another folder"

@@ -17,6 +17,8 @@ from chromaseg.settings import Settings, checked, merged, read_toml
 
 _PRESETS = Path(__file__).parent / "presets"
 DEFAULT_PRESET = "standard"
+REVISION = 2
+"""Of the presets. It rises whenever one changes."""
 
 
 class Recipe(Settings):
@@ -26,6 +28,7 @@ class Recipe(Settings):
     network: Network
     preparation: Preparation
     strategy: str
+    leave_out: tuple[str, ...] = ()
     colormap: Colormap = "gnuplot2"
     rank_colormaps: bool = False
     style_weights: str = ""
@@ -41,23 +44,29 @@ class Recipe(Settings):
     schedule: Literal["constant", "cosine"] = "constant"
     cross_entropy: float = Field(0, ge=0)
     focus: float = Field(1, ge=1)
+    bend_mm: float = Field(0, ge=0, le=100)
     other_labels: bool = False
     validation: float = Field(0.2, ge=0, lt=1)
     keep: Literal["best", "last"] = "best"
     cleanup: bool = False
+    margin: float = Field(0, ge=0, le=1)
 
 
-def preset_values(name: str) -> dict[str, Any]:
+def preset_values(name: str, revision: int = REVISION) -> dict[str, Any]:
     known = {path.stem: path for path in sorted(_PRESETS.glob("*.toml"))}
     if name.lower() not in known:
         raise InputError(f"unknown preset {name!r}; use one of {', '.join(known)}")
     values = read_toml(known[name.lower()])
-    base = preset_values(values.pop("like")) if "like" in values else {}
-    return merged(base, values) | {"preset": name.lower()}
+    base = preset_values(values.pop("like"), revision) if "like" in values else {}
+    earlier = values.pop("revision", {}).get(str(revision), {})
+    return merged(merged(base, values), earlier) | {"preset": name.lower()}
 
 
 def resolve(
-    config: PathLike | Mapping[str, Any] | None = None, base: Mapping[str, Any] | None = None, **options: Any
+    config: PathLike | Mapping[str, Any] | None = None,
+    base: Mapping[str, Any] | None = None,
+    revision: int = REVISION,
+    **options: Any,
 ) -> Recipe:
     """The preset (or `base`, if none is named), then the config, then the options that are not None."""
     given = {name: value for name, value in options.items() if value is not None}
@@ -68,7 +77,7 @@ def resolve(
         preset = changes.pop("preset", None)
         if "epochs" in changes:
             changes.setdefault("steps", 0)
-        start = base if base and not preset else preset_values(str(preset or DEFAULT_PRESET))
+        start = base if base and not preset else preset_values(str(preset or DEFAULT_PRESET), revision)
         return checked(Recipe, merged(start, changes))
 
 
@@ -86,13 +95,19 @@ def beside(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
 def continuing(model: Segmenter, config: PathLike | Mapping[str, Any] | None, **options: Any) -> Recipe:
     """The recipe for going on from `model`: its own, shorter and gentler, always with its network and preparation."""
-    made = resolve(model.config.training.get("recipe")).model_dump()
+    recorded = model.config.training.get("recipe")
+    made = (checked(Recipe, recorded) if recorded else resolve()).model_dump()
     if ".toml" in made["strategy"]:
-        made["strategy"] = "ex+cmap" if model.config.colormap else "tissue"
+        made |= {"strategy": "ex+cmap" if model.config.colormap else "tissue", "leave_out": ()}
     made |= {"steps": 600, "epoch_steps": 100, "learning_rate": min(made["learning_rate"], 1e-3)}
     made |= {"schedule": "cosine", "rank_colormaps": False, "style_weights": ""}
     kept = {"network": model.config.network, "preparation": model.config.preparation, "encoder": ""}
     return resolve(config, made, **options).model_copy(update=kept)
+
+
+def revision_of(stored: Mapping[str, Any] | None) -> int:
+    """The revision of the presets for a run or study, given what it has stored so far."""
+    return REVISION if stored is None else stored.get("revision", 1)
 
 
 def identity(recipe: Recipe) -> dict[str, Any]:
@@ -102,7 +117,10 @@ def identity(recipe: Recipe) -> dict[str, Any]:
     for name in ("encoder", "style_weights"):
         if values[name] and (path := Path(values[name]).expanduser()).exists():
             values[name] = f"local:{digest_files(walk(path))}"
-    return {"recipe": values, "augmentation": steps_of(recipe.strategy)}
+    steps = steps_of(recipe.strategy)
+    if unknown := set(recipe.leave_out) - {step["transform"] for step in steps}:
+        raise InputError(f"leave_out: the strategy {recipe.strategy!r} has no step {min(unknown)!r}")
+    return {"recipe": values, "augmentation": [step for step in steps if step["transform"] not in recipe.leave_out]}
 
 
 def decisive(recipe: Recipe, record: Mapping[str, Any]) -> list[Any]:

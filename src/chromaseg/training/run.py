@@ -22,7 +22,7 @@ from chromaseg.tables import csv_text
 from chromaseg.training import checkpoint, start
 from chromaseg.training import data as training_data
 from chromaseg.training.loop import BEST, CHECKPOINT, Trainer, best_path
-from chromaseg.training.recipe import Recipe, continuing, decisive, identity, resolve
+from chromaseg.training.recipe import Recipe, continuing, decisive, identity, resolve, revision_of
 
 HISTORY, SPLIT = "history.csv", "split.json"
 
@@ -50,6 +50,7 @@ def train(
     options: dict[str, Any] = {"strategy": strategy, "preset": preset, "steps": steps, "seed": seed}
     options |= {"encoder": encoder and str(encoder), "style_weights": style_weights and str(style_weights)}
     model = init if init is None or isinstance(init, Segmenter) else Segmenter.load(init, "cpu")
+    options["revision"] = begun_with(output)
     recipe = continuing(model, config, **options) if model else resolve(config, **options)
     wanted = label_names.parse(labels or (model.labels if model else ()))
     cases = labelled(datasets.find(data))
@@ -57,6 +58,12 @@ def train(
     if not isinstance(split, Split):
         split = Split.read(Path(split), patients) if split else Split.draw(patients, recipe.validation)
     return fit(recipe, lambda: training_data.load(cases, wanted, split, recipe), output, device, model, split)
+
+
+def begun_with(output: PathLike | None) -> int:
+    """The revision of the presets for a run in `output`."""
+    unfinished = output and (Path(output) / CHECKPOINT).exists()
+    return revision_of(checkpoint.note(Path(output or "") / CHECKPOINT) if unfinished else None)
 
 
 def labelled(dataset: datasets.Dataset) -> list[datasets.Case]:
@@ -106,7 +113,8 @@ def fit(
             training=record | dict(facts or {}),
         )
         trainer = Trainer(start.network_for(config, recipe, encoder, init), config, recipe, augment, data, chosen)
-        trainer.fit(folder, digest([*decisive(recipe, record), config.classes, data.origin, init and init.digest()]))
+        fingerprint = digest([*decisive(recipe, record), config.classes, data.origin, init and init.digest()])
+        trainer.fit(folder, {"fingerprint": fingerprint, "revision": begun_with(folder)})
         best = best_path(folder, config.colormap)
         weights = checkpoint.tensors(best) if best.exists() else trainer.network.state_dict()
         model = Segmenter(config, restored(config, weights), chosen)
