@@ -7,7 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from chromaseg.prepare import Slices
-from chromaseg.volume import Volume
+from chromaseg.refine import camouflage
+from chromaseg.volume import Volume, bounding_box
+
+_NEARBY = 6
 
 
 @dataclass(frozen=True)
@@ -26,14 +29,17 @@ class Prediction:
 
     @cached_property
     def confidence(self) -> dict[str, float]:
-        """Per label, the Dice that the mask would have if the network's probabilities were true.
+        """Per label, from 0 to 1. It ranks cases; it is not a Dice score.
 
-        It falls where the network is unsure, and where clean-up overrules it. It ranks cases; it is not a Dice score.
+        It falls where the network is unsure or clean-up overrules it, and where the scan shows no edge at the border.
         """
-        found = {}
+        found = dict.fromkeys(self.labels, 0.0)
         for name, raw, final in zip(self.labels, self.raw, self.final, strict=True):
-            kept = raw[final > 127]
-            found[name] = float(2 * kept.sum(dtype=float) / max(255 * kept.size + raw[raw > 8].sum(dtype=float), 1))
+            # Strays far from the mask say little about the mask itself.
+            if box := bounding_box(final > 127, _NEARBY):
+                mask, near = final[box] > 127, raw[box]
+                agreement = 2 * near[mask].sum() / (255 * np.count_nonzero(mask) + near.sum())
+                found[name] = float(agreement * (1 - camouflage(mask, self.slices.images.numpy()[box]) / 2))
         return found
 
     def uncertainty(self) -> Volume:

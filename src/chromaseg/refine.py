@@ -17,19 +17,34 @@ _AGREEMENT, _EDGE, _ROUNDS = 2.0, 0.1, 8
 def refine(probability: np.ndarray, organ: np.ndarray, image: np.ndarray, slice_mm: float) -> np.ndarray:
     """New probabilities (float, 0..255) from the network's, a first mask `organ`, and the grey slices."""
     core = organ & (probability > 200)
-    reach = 2 * _SURROUNDINGS_PIXELS + 1
-    around = ndimage.maximum_filter(organ, (1, reach, reach)) & ~organ
+    around = _around(organ, _SURROUNDINGS_PIXELS)
     if min(np.count_nonzero(core), np.count_nonzero(around)) < 100:
         return probability.astype(np.float32)
-    levels = (image * (_LEVELS - 1)).astype(np.uint8)
-    inside, outside = (
-        ndimage.gaussian_filter1d(np.bincount(levels[part], minlength=_LEVELS) / np.count_nonzero(part), 0.7) + 1e-3
-        for part in (core, around)
-    )
+    levels = _levels(image)
+    inside, outside = (_histogram(levels[part]) + 1e-3 for part in (core, around))
     evidence = np.log(inside / outside).clip(*_EVIDENCE_RANGE).astype(np.float32)[levels]
     prior = special.logit(np.arange(256, dtype=np.float32).clip(2, 253) / 255)[probability]
     logits = prior + _EVIDENCE * ndimage.gaussian_filter(evidence, (0, _EVIDENCE_BLUR, _EVIDENCE_BLUR))
     return _mean_field(torch.from_numpy(logits), torch.from_numpy(image), slice_mm).numpy() * 255
+
+
+def camouflage(organ: np.ndarray, image: np.ndarray) -> float:
+    """How far a mask's grey levels overlap with those just outside it: 0 for a plain border, 1 for none to be seen."""
+    core = organ & ~_around(~organ, 1)
+    parts = core if core.any() else organ, _around(organ, 2)
+    return float(np.minimum(*(_histogram(_levels(image[part].astype(np.float32))) for part in parts)).sum())
+
+
+def _around(region: np.ndarray, pixels: int) -> np.ndarray:
+    return ndimage.maximum_filter(region, (1, 2 * pixels + 1, 2 * pixels + 1)) & ~region
+
+
+def _levels(image: np.ndarray) -> np.ndarray:
+    return (image * (_LEVELS - 1)).astype(np.uint8)
+
+
+def _histogram(levels: np.ndarray) -> np.ndarray:
+    return ndimage.gaussian_filter1d(np.bincount(levels, minlength=_LEVELS) / max(len(levels), 1), 0.7)
 
 
 def _mean_field(logits: torch.Tensor, image: torch.Tensor, slice_mm: float) -> torch.Tensor:

@@ -39,23 +39,23 @@ class _Packed(nn.Module):
 
     def __init__(self, conv: nn.Conv2d, relu: bool) -> None:
         super().__init__()
-        self.conv, self.ending = conv, ("relu" if relu else "none", [], "")
+        self.conv, self.ending = conv, "relu" if relu else "none"
         self.geometry = conv.padding, conv.stride, conv.dilation, conv.groups
         self.weights: dict[tuple[int, int], Tensor] = {}
 
     def forward(self, x: Tensor, beside: Tensor | None = None, plus: Tensor | None = None) -> Tensor:
         if beside is not None:
-            plus = self._convolve(beside, x.shape[1], None, plus, ("none", [], ""))
+            plus = self._convolve(beside, x.shape[1], None, plus, "none")
         return self._convolve(x, 0, self.conv.bias, plus, self.ending)
 
-    def _convolve(self, x: Tensor, first: int, bias: Tensor | None, plus: Tensor | None, ending: tuple) -> Tensor:
+    def _convolve(self, x: Tensor, first: int, bias: Tensor | None, plus: Tensor | None, ending: str) -> Tensor:
         if (part := (first, x.shape[1])) not in self.weights:
             weight = self.conv.weight.narrow(1, *part).contiguous()
             self.weights[part] = torch.ops.mkldnn._reorder_convolution_weight(weight, *self.geometry, None)
         arguments = self.weights[part], bias, *self.geometry
         if plus is None:
-            return torch.ops.mkldnn._convolution_pointwise(x, *arguments, *ending)
-        return torch.ops.mkldnn._convolution_pointwise_.binary(plus, x, *arguments, "add", 1.0, *ending)
+            return torch.ops.mkldnn._convolution_pointwise(x, *arguments, ending, [], "")
+        return torch.ops.mkldnn._convolution_pointwise_.binary(plus, x, *arguments, "add", 1.0, ending, [], "")
 
 
 class _Pool(nn.Module):
