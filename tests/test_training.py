@@ -100,8 +100,8 @@ def test_a_step_can_be_left_out(mri):
     model = chromaseg.train(mri, strategy="big", config=TINY | {"leave_out": ["noise", "blur"]})
     steps = [step["transform"] for step in model.config.training["augmentation"]]
     assert len(steps) == 7 and not {"noise", "blur"} & set(steps)
-    with pytest.raises(InputError, match="has no step 'vessels'"):
-        chromaseg.train(mri, strategy="big", config=TINY | {"leave_out": ["vessels"]})
+    with pytest.raises(InputError, match="unknown transform 'nois'"):
+        chromaseg.train(mri, strategy="big", config=TINY | {"leave_out": ["nois"]})
 
 
 def test_a_supplied_split_keeps_other_patients_out(tmp_path, mri):
@@ -215,6 +215,12 @@ def test_fine_tuning_carries_labels_over_by_name(ct, run, pair):
     assert tuned.labels[2] == "liver" and scores["liver"].dice > 0.8 and scores["spleen"].dice > 0.7
     with pytest.raises(InputError, match="without cmap"):
         chromaseg.train(ct, init=run, strategy="cmap")
+
+
+def test_a_blend_lies_between_the_start_and_the_end(ct, model):
+    plain, blended = (chromaseg.train(ct, init=model, steps=3, config={"blend": share}) for share in (0, 0.25))
+    start, end, found = (each.network.head.weight for each in (model, plain, blended))
+    assert torch.allclose(found, 0.25 * start + 0.75 * end, atol=1e-6) and not torch.allclose(start, end)
 
 
 def test_adapting_opens_no_label_and_says_what_it_saw(tmp_path, ct, run, cli, pair):

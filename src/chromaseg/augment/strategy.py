@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ValidationError
+from pydantic import AfterValidator, ValidationError
 
 from chromaseg.augment.appearance import BiasField, Brightness, Gamma, Perturb
 from chromaseg.augment.base import Transform
@@ -47,6 +47,15 @@ TRANSFORMS: dict[str, type[Transform]] = {
 Step = dict[str, Any]
 
 
+def _known(name: str) -> str:
+    if name not in TRANSFORMS:
+        raise InputError(f"unknown transform {name!r}; use one of {', '.join(TRANSFORMS)}")
+    return name
+
+
+TransformName = Annotated[str, AfterValidator(_known)]
+
+
 def steps_of(strategy: PathLike, folder: Path = Path()) -> list[Step]:
     """The steps of a name such as `ex+cmap`. A part may be a TOML file, relative to `folder`."""
     text = str(strategy)
@@ -82,10 +91,8 @@ def build(steps: Iterable[Mapping[str, Any]], style_weights: PathLike | None = N
     made = []
     for number, step in enumerate(steps, 1):
         options = dict(step)
-        kind = str(options.pop("transform", ""))
         with about(f"step {number}"):
-            if kind not in TRANSFORMS:
-                raise InputError(f"unknown transform {kind!r}; use one of {', '.join(TRANSFORMS)}")
+            kind = _known(str(options.pop("transform", "")))
             if kind == "style" and style_weights:
                 options["weights"] = style_weights
             try:

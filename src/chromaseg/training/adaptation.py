@@ -19,6 +19,8 @@ from chromaseg.training.store import SliceStore
 
 _LEAST_CONFIDENCE = 0.9
 """As a share of the upper quartile's."""
+_USUAL = {"steps": 400, "learning_rate": 5e-4, "leave_out": ("tissues", "vessels"), "blend": 0.4}
+"""The target's own contrast is what there is to learn, and the starting weights temper the errors in its masks."""
 
 
 def adapt(
@@ -33,10 +35,8 @@ def adapt(
 ) -> Segmenter:
     """Adapt `model` (None for the bundled one) to the scans in `data`. Any labels beside them are never opened."""
     start = model if isinstance(model, Segmenter) else Segmenter.load(model, device)
-    recipe, cases = (
-        continuing(start, config, steps=steps, seed=seed, revision=begun_with(output)),
-        datasets.find(data).cases,
-    )
+    revision, cases = begun_with(output), datasets.find(data).cases
+    recipe = continuing(start, config, _USUAL if revision > 1 else {}, steps=steps, seed=seed, revision=revision)
     teacher = start.changed(labels=start.config.classes, other_labels=[])
 
     def load() -> TrainingData:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from chromaseg.augment.cmap import Colormap
-from chromaseg.augment.strategy import steps_of
+from chromaseg.augment.strategy import TransformName, steps_of
 from chromaseg.errors import InputError, about
 from chromaseg.files import PathLike, digest_files, walk
 from chromaseg.networks import Network
@@ -28,7 +28,7 @@ class Recipe(Settings):
     network: Network
     preparation: Preparation
     strategy: str
-    leave_out: tuple[str, ...] = ()
+    leave_out: tuple[TransformName, ...] = ()
     colormap: Colormap = "gnuplot2"
     rank_colormaps: bool = False
     style_weights: str = ""
@@ -48,6 +48,7 @@ class Recipe(Settings):
     other_labels: bool = False
     validation: float = Field(0.2, ge=0, lt=1)
     keep: Literal["best", "last"] = "best"
+    blend: float = Field(0, ge=0, lt=1)
     cleanup: bool = False
     margin: float = Field(0, ge=0, le=1)
 
@@ -93,16 +94,21 @@ def beside(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     return result
 
 
-def continuing(model: Segmenter, config: PathLike | Mapping[str, Any] | None, **options: Any) -> Recipe:
-    """The recipe for going on from `model`: its own, shorter and gentler, always with its network and preparation."""
+def continuing(
+    model: Segmenter, config: PathLike | Mapping[str, Any] | None, usual: Mapping[str, Any], **options: Any
+) -> Recipe:
+    """The recipe for going on from `model`: its own, shorter and gentler, then `usual`, then what the user asks for.
+
+    The network and preparation are always the model's.
+    """
     recorded = model.config.training.get("recipe")
     made = (checked(Recipe, recorded) if recorded else resolve()).model_dump()
     if ".toml" in made["strategy"]:
-        made |= {"strategy": "ex+cmap" if model.config.colormap else "tissue", "leave_out": ()}
+        made["strategy"] = "ex+cmap" if model.config.colormap else "tissue"
     made |= {"steps": 600, "epoch_steps": 100, "learning_rate": min(made["learning_rate"], 1e-3)}
-    made |= {"schedule": "cosine", "rank_colormaps": False, "style_weights": ""}
+    made |= {"schedule": "cosine", "rank_colormaps": False, "style_weights": "", "leave_out": (), "blend": 0}
     kept = {"network": model.config.network, "preparation": model.config.preparation, "encoder": ""}
-    return resolve(config, made, **options).model_copy(update=kept)
+    return resolve(config, merged(made, usual), **options).model_copy(update=kept)
 
 
 def revision_of(stored: Mapping[str, Any] | None) -> int:
@@ -117,10 +123,8 @@ def identity(recipe: Recipe) -> dict[str, Any]:
     for name in ("encoder", "style_weights"):
         if values[name] and (path := Path(values[name]).expanduser()).exists():
             values[name] = f"local:{digest_files(walk(path))}"
-    steps = steps_of(recipe.strategy)
-    if unknown := set(recipe.leave_out) - {step["transform"] for step in steps}:
-        raise InputError(f"leave_out: the strategy {recipe.strategy!r} has no step {min(unknown)!r}")
-    return {"recipe": values, "augmentation": [step for step in steps if step["transform"] not in recipe.leave_out]}
+    steps = [step for step in steps_of(recipe.strategy) if step["transform"] not in recipe.leave_out]
+    return {"recipe": values, "augmentation": steps}
 
 
 def decisive(recipe: Recipe, record: Mapping[str, Any]) -> list[Any]:

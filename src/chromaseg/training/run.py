@@ -4,10 +4,12 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from chromaseg import __version__, datasets, devices
 from chromaseg import labels as label_names
@@ -51,7 +53,7 @@ def train(
     options |= {"encoder": encoder and str(encoder), "style_weights": style_weights and str(style_weights)}
     model = init if init is None or isinstance(init, Segmenter) else Segmenter.load(init, "cpu")
     options["revision"] = begun_with(output)
-    recipe = continuing(model, config, **options) if model else resolve(config, **options)
+    recipe = continuing(model, config, {}, **options) if model else resolve(config, **options)
     wanted = label_names.parse(labels or (model.labels if model else ()))
     cases = labelled(datasets.find(data))
     patients = [case.patient for case in cases]
@@ -112,11 +114,14 @@ def fit(
             cleanup={n: rule for n in data.labels + data.other_labels if (rule := data.rules.get(n, inherited.get(n)))},
             training=record | dict(facts or {}),
         )
-        trainer = Trainer(start.network_for(config, recipe, encoder, init), config, recipe, augment, data, chosen)
+        starting = partial(start.network_for, config, recipe, encoder, init)
+        trainer = Trainer(starting(), config, recipe, augment, data, chosen)
         fingerprint = digest([*decisive(recipe, record), config.classes, data.origin, init and init.digest()])
         trainer.fit(folder, {"fingerprint": fingerprint, "revision": begun_with(folder)})
         best = best_path(folder, config.colormap)
         weights = checkpoint.tensors(best) if best.exists() else trainer.network.state_dict()
+        if init and recipe.blend:
+            weights = _blended(weights, starting().state_dict(), recipe.blend)
         model = Segmenter(config, restored(config, weights), chosen)
         if output:
             if split:
@@ -128,6 +133,10 @@ def fit(
             if not recipe.rank_colormaps:
                 shutil.rmtree(folder / BEST, ignore_errors=True)
         return model
+
+
+def _blended(weights: Mapping[str, Tensor], others: Mapping[str, Tensor], share: float) -> dict[str, Tensor]:
+    return {name: w.cpu().lerp(others[name], share) if w.is_floating_point() else w for name, w in weights.items()}
 
 
 def _check_folder(folder: Path) -> None:
