@@ -1,10 +1,9 @@
-"""Prints a Markdown table for each suite."""
+"""Prints a Markdown table for each suite. It imports little, since a child's peak memory starts at its parent's."""
 
 import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, library
 from benchmarks.timing import contender
 
 # Per suite: threads, the unit of work, and the peers.
@@ -16,7 +15,7 @@ SUITES = {
     "training": (2, "slice", ["monai", "monai_with_our_settings"]),
     "whole": (2, "scan", ["monai"]),
 }
-ALONE = {"commands": commands.report, "library": library.report}
+ALONE = {"commands": "command | 1 scan | 10 scans", "library": "call | small | ten times larger"}
 NO_BFLOAT16 = {"ONEDNN_MAX_CPU_ISA": "AVX512_CORE"}
 
 
@@ -39,6 +38,12 @@ def compare(suite, data, scratch):
         print(f"| {title} | {cells} | {check if isinstance(check, str) else format(check, '.6g')} |", flush=True)
 
 
+def alone(suite, data, scratch):
+    print(f"\n| {ALONE[suite]} |\n|---|---|---|")
+    for title, cells in contender(suite, "measure", data, scratch, 2)["table"].items():
+        print(f"| {title} | {' | '.join(cells)} |")
+
+
 def main():
     parser = argparse.ArgumentParser(description="Time chromaseg beside its peers. docs/speed.md says what DATA holds.")
     parser.add_argument("data", type=Path)
@@ -46,10 +51,7 @@ def main():
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for suite in arguments.only:
-            if suite in ALONE:
-                ALONE[suite](arguments.data, Path(scratch))
-            else:
-                compare(suite, arguments.data, Path(scratch))
+            (alone if suite in ALONE else compare)(suite, arguments.data, Path(scratch))
 
 
 main()

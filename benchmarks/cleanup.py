@@ -9,8 +9,10 @@ from chromaseg.metrics.scores import dice
 from chromaseg.prepare import prepare
 
 model = chromaseg.Segmenter.load(sys.argv[1])
-unfitted = {name: rule.model_copy(update={"solid": False}) for name, rule in model.config.cleanup.items()}
-models = {"without fitting": model.changed(cleanup=unfitted), "without clean-up": model.changed(cleanup={})}
+models = {
+    title: model.changed(cleanup={name: rule.model_copy(update=change) for name, rule in model.config.cleanup.items()})
+    for title, change in {"without the margin": {"margin": 0}, "without fitting": {"solid": False}}.items()
+} | {"without clean-up": model.changed(cleanup={})}
 found = defaultdict(list)
 for case in chromaseg.find(sys.argv[2]).cases:
     scan = case.scan()

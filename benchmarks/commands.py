@@ -25,7 +25,7 @@ def _dataset(data, folder, count):
     return folder
 
 
-def report(data, scratch):
+def measure(data, scratch):
     table = {}
     for count in (1, 10):
         scans = _dataset(data, scratch / f"btcv{count}", count)
@@ -46,6 +46,4 @@ def report(data, scratch):
         }.items():
             took, peak, _ = process([sys.executable, "-m", "chromaseg", *arguments], 2)
             table.setdefault(title, []).append(f"{took:.2f} s, {peak:.0f} MB")
-    print("\n| command | 1 scan | 10 scans |\n|---|---|---|")
-    for title, cells in table.items():
-        print(f"| {title} | {' | '.join(cells)} |")
+    return {"table": table}

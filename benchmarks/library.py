@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 import chromaseg
-from benchmarks.timing import contender, seconds
+from benchmarks.timing import seconds
 from chromaseg.prepare import Preparation, prepare
 
 
@@ -43,9 +43,3 @@ def measure(data, scratch):
         for title, call in _calls(data, scratch, times).items():
             table.setdefault(title, []).append(f"{1000 * seconds(call, 0.3):.0f} ms")
     return {"table": table}
-
-
-def report(data, scratch):
-    print("\n| call | small | ten times larger |\n|---|---|---|")
-    for title, cells in contender("library", "measure", data, scratch, 2)["table"].items():
-        print(f"| {title} | {' | '.join(cells)} |")

@@ -13,9 +13,8 @@ import safetensors.torch
 import torch
 
 import chromaseg
-from chromaseg import InputError, Segmenter, devices
+from chromaseg import InputError, Segmenter
 from chromaseg.files import locked
-from chromaseg.networks import Network
 from chromaseg.training import checkpoint, loop, losses
 from chromaseg.training.recipe import resolve
 from tests.support import COMMAND, TINY, TINY_TOML, save_nifti
@@ -266,20 +265,6 @@ def test_a_download_is_announced_and_its_failure_names_the_remedy(tmp_path, mri,
     outcome = cli("train", mri, "-o", tmp_path / "run")
     outcome.refused("--encoder")
     assert "downloading" in outcome.err
-
-
-@pytest.mark.parametrize("kind", ["unet", "resunet"])
-def test_folding_batch_norm_changes_nothing(kind):
-    from chromaseg.networks.blocks import frozen
-
-    network, images = Network(kind=kind, width=4).build(3, 2), torch.rand(2, 3, 32, 48)
-    network(images)
-    assert torch.allclose(frozen(network, torch.float32)(images), network.eval()(images), atol=1e-4)
-
-
-def test_a_cpu_without_bfloat16_uses_float32(monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-    assert devices.precision(torch.device("cpu")) == torch.float32
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

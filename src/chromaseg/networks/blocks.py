@@ -75,12 +75,23 @@ class _Pool(nn.Module):
         return x
 
 
+def _round_keeping_sums(weight: Tensor, dtype: torch.dtype) -> None:
+    """Round each kernel, and give its smallest tap what the others lost.
+
+    A first layer finds faint edges on a bright ground. With plain rounding its taps no longer cancel on that ground.
+    """
+    lost = (weight - weight.to(dtype)).flatten(2).sum(2, keepdim=True)
+    taps = weight.to(dtype).float().flatten(2)
+    weight.copy_(taps.scatter_add(2, taps.abs().argmin(2, keepdim=True), lost).view_as(weight))
+
+
 def frozen(network: nn.Module, dtype: torch.dtype, portable: bool = False) -> nn.Module:
     """A copy for prediction only, with batch norm folded in. A `portable` one uses only standard operations."""
     network = copy.deepcopy(network).eval().requires_grad_(False)
     blocks = {name: block for name, block in network.named_modules() if isinstance(block, ConvNorm)}
     for block in blocks.values():
         block.conv, block.norm = fuse_conv_bn_eval(block.conv, block.norm), nn.Identity()  # type: ignore[arg-type]
+    _round_keeping_sums(next(iter(blocks.values())).conv.weight.data, dtype)
     network.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
     onednn = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
     if onednn and next(network.parameters()).is_cpu and not portable:
