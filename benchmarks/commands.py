@@ -8,7 +8,7 @@ from benchmarks.timing import process
 
 STUDY = """
 labels = "liver"
-strategies = ["none", "tissue"]
+strategies = ["none", "anatomy"]
 settings = {{ steps = 20 }}
 datasets = {{ source = {{ path = '{source}' }}, target = {{ path = '{target}' }} }}
 experiment = {{ source = "source", targets = "target" }}
