@@ -100,7 +100,7 @@ def test_a_step_can_be_left_out(mri):
     steps = [step["transform"] for step in model.config.training["augmentation"]]
     assert len(steps) == 7 and not {"noise", "blur"} & set(steps)
     with pytest.raises(InputError, match="unknown transform 'nois'"):
-        chromaseg.train(mri, strategy="big", config=TINY | {"leave_out": ["nois"]})
+        chromaseg.train(mri, strategy="big", config=TINY | {"leave_out": "nois"})
 
 
 def test_a_supplied_split_keeps_other_patients_out(tmp_path, mri):

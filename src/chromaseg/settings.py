@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from chromaseg.errors import InputError
 from chromaseg.files import read_text
@@ -17,6 +17,8 @@ class Settings(BaseModel):
 
 
 S = TypeVar("S", bound=BaseModel)
+LISTED = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+"""Lets a list of one be typed without its brackets."""
 
 
 def read_toml(path: Path) -> dict[str, Any]:

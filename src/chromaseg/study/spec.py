@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from chromaseg import datasets
 from chromaseg.datasets.manifest import locate
 from chromaseg.errors import about
-from chromaseg.settings import Settings, checked, read_toml
+from chromaseg.settings import LISTED, Settings, checked, read_toml
 from chromaseg.training.recipe import DEFAULT_PRESET
 
 T = TypeVar("T")
-OneOrMore = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+OneOrMore = Annotated[list[T], LISTED]
 
 
 class Source(Settings):

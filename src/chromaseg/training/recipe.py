@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -13,7 +13,7 @@ from chromaseg.files import PathLike, digest_files, walk
 from chromaseg.networks import Network
 from chromaseg.prepare import Preparation
 from chromaseg.segmenter import Segmenter
-from chromaseg.settings import Settings, checked, merged, read_toml
+from chromaseg.settings import LISTED, Settings, checked, merged, read_toml
 
 _PRESETS = Path(__file__).parent / "presets"
 DEFAULT_PRESET = "standard"
@@ -28,7 +28,7 @@ class Recipe(Settings):
     network: Network
     preparation: Preparation
     strategy: str
-    leave_out: tuple[TransformName, ...] = ()
+    leave_out: Annotated[tuple[TransformName, ...], LISTED] = ()
     colormap: Colormap = "gnuplot2"
     rank_colormaps: bool = False
     style_weights: str = ""
