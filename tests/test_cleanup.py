@@ -37,6 +37,12 @@ def test_the_surest_pieces_survive():
         assert np.array_equal(found > 127, boxes(*expected))
 
 
+def test_a_sure_piece_beats_a_larger_doubtful_one():
+    probability = np.maximum(boxes(14, 0) * 250, boxes(0, 24) * 200).astype(np.uint8)
+    found = clean(probability, Rule(pieces=1, area_mm2=0), probability / 255, MM)
+    assert np.array_equal(found > 127, boxes(14, 0))
+
+
 def test_a_ring_is_not_solid():
     ring = boxes(24)
     ring[:, 9:19, 9:19] = False

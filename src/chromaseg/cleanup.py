@@ -92,7 +92,8 @@ def _surest(probability: np.ndarray, rule: Rule, spacing_mm: Sequence[float], bl
     sigma = max(_SMOOTHING_MM / spacing_mm[0], _SMOOTHING_SLICES), blur, blur
     smooth = ndimage.gaussian_filter(probability, sigma, output=np.float32, mode="nearest", truncate=3)
     pieces, count = ndimage.label(inside := smooth > 127.5)
-    weights = np.bincount(pieces[inside], smooth[inside] - 127.5, count + 1)[1:]
+    # Cubed, so that an organ outweighs a somewhat larger piece that the network is less sure of.
+    weights = np.bincount(pieces[inside], (smooth[inside] - 127.5) ** 3, count + 1)[1:]
     wide = _areas(pieces, count).max(0, initial=0) * spacing_mm[1] * spacing_mm[2] >= rule.area_mm2
     dropped = np.ones(count + 1, bool)
     dropped[[0, *(1 + piece for piece in np.argsort(-weights * wide)[: rule.pieces] if wide[piece])]] = False
