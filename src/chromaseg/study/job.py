@@ -23,7 +23,6 @@ from chromaseg.segmenter import WEIGHTS, Segmenter, restored
 from chromaseg.study.plan import Job, Target
 from chromaseg.training import checkpoint
 from chromaseg.training.loop import best_path
-from chromaseg.training.recipe import identity
 from chromaseg.training.run import train
 from chromaseg.volume import Volume
 
@@ -104,7 +103,7 @@ def _cost(job: Job, model: Segmenter) -> dict[str, Any]:
     case = next(case for case in job.data.find().cases if case.patient in job.split.train and case.label)
     slices = prepare(case.scan(), job.recipe.preparation, grow=False)
     images = slices.inputs(torch.arange(job.recipe.batch_size) % len(slices.images)).to(model.device)
-    augment = build(identity(job.recipe)["augmentation"], job.recipe.style_weights).to(model.device)
+    augment = build(model.config.training["augmentation"], job.recipe.style_weights).to(model.device)
     masks, generator, seconds = (images > 0.5).byte(), torch.Generator().manual_seed(0), []
     for _ in range(35):
         started = time.perf_counter()
