@@ -80,8 +80,8 @@ def _round_keeping_sums(weight: Tensor, dtype: torch.dtype) -> None:
 
     A first layer finds faint edges on a bright ground. With plain rounding its taps no longer cancel on that ground.
     """
-    lost = (weight - weight.to(dtype)).flatten(2).sum(2, keepdim=True)
     taps = weight.to(dtype).float().flatten(2)
+    lost = (weight.flatten(2) - taps).sum(2, keepdim=True)
     weight.copy_(taps.scatter_add(2, taps.abs().argmin(2, keepdim=True), lost).view_as(weight))
 
 

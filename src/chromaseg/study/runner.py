@@ -12,7 +12,7 @@ from chromaseg.study.plan import plan
 from chromaseg.study.results import write_report
 from chromaseg.study.spec import Study
 from chromaseg.tables import Table
-from chromaseg.training.recipe import revision_of
+from chromaseg.training.recipe import REVISION, revision_of
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def run_study(path: PathLike, output: PathLike) -> StudyResult:
     """Run the study in the TOML file `path`. Called again, it does only what is missing."""
     path, output = Path(path), Path(output)
     study, record = Study.read(path), output / "study.json"
-    revision = revision_of(read_json(record) if record.exists() else None)
+    revision = revision_of(read_json(record)) if record.exists() else REVISION
     with about(path):
         jobs = {job.name: job for job in plan(study, path.absolute().parent, revision)}
     if output.is_dir() and not record.exists() and set(children(output)) - {output / path.name}:

@@ -111,9 +111,9 @@ def continuing(
     return resolve(config, merged(made, usual), **options).model_copy(update=kept)
 
 
-def revision_of(stored: Mapping[str, Any] | None) -> int:
-    """The revision of the presets for a run or study, given what it has stored so far."""
-    return REVISION if stored is None else stored.get("revision", 1)
+def revision_of(stored: Mapping[str, Any]) -> int:
+    """The revision of the presets that a checkpoint or study began with."""
+    return stored.get("revision", 1)
 
 
 def identity(recipe: Recipe) -> dict[str, Any]:

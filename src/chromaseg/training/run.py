@@ -24,7 +24,7 @@ from chromaseg.tables import csv_text
 from chromaseg.training import checkpoint, start
 from chromaseg.training import data as training_data
 from chromaseg.training.loop import BEST, CHECKPOINT, Trainer, best_path
-from chromaseg.training.recipe import Recipe, continuing, decisive, identity, resolve, revision_of
+from chromaseg.training.recipe import REVISION, Recipe, continuing, decisive, identity, resolve, revision_of
 
 HISTORY, SPLIT = "history.csv", "split.json"
 
@@ -64,8 +64,9 @@ def train(
 
 def begun_with(output: PathLike | None) -> int:
     """The revision of the presets for a run in `output`."""
-    unfinished = output and (Path(output) / CHECKPOINT).exists()
-    return revision_of(checkpoint.note(Path(output or "") / CHECKPOINT) if unfinished else None)
+    if output and (saved := Path(output) / CHECKPOINT).exists():
+        return revision_of(checkpoint.note(saved))
+    return REVISION
 
 
 def labelled(dataset: datasets.Dataset) -> list[datasets.Case]:
