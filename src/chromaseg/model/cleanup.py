@@ -1,6 +1,6 @@
 """Tidying a prediction in 3D, by rules that the training masks justify."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from pydantic import Field
@@ -9,6 +9,8 @@ from scipy import ndimage
 from chromaseg._support.settings import Settings
 from chromaseg.core.volume import bounding_box
 from chromaseg.model.border import refine
+from chromaseg.model.strays import drop_strays
+from chromaseg.prepare import Slices
 
 TOUCHING = np.ones((3, 3, 3), bool)
 """Voxels that share a face, an edge or a corner."""
@@ -22,6 +24,8 @@ _SMOOTHING_PIXELS = 0.7
 """Takes the pixel noise off a fitted border."""
 _FITTING_MARGIN = 8
 """Pixels around an organ, within which its border may move."""
+_REACH = 16
+"""Clean-up changes nothing this many voxels from what the network found, so it is given no more."""
 _HALO = 3, 5, 5
 """Around a piece that is kept, low probabilities stay too, since they place its border between the voxels."""
 
@@ -41,6 +45,10 @@ class Rule(Settings):
     """Thick and all but free of holes: its border is fitted to the scan, and holes are filled."""
     uniform: bool = False
     """Whether fitting takes a solid organ to have one grey level, and about one outline in slices that are near."""
+    second_look: bool = False
+    """Whether a doubtful mask is sought again in other views of the scan."""
+    beside_others: bool = False
+    """Whether it always shared slices with another label, so that a mask which lies alone is doubtful."""
     margin: float = Field(0, ge=0, le=1)
     """In pixels, added to a fitted border: fitting leaves out the pixels that are partly organ."""
 
@@ -54,7 +62,17 @@ class Rule(Settings):
             parts.append(f"under {self.volume_ml:g} mL counts as not found")
         if self.solid:
             parts.append("its border is fitted to the scan's grey levels, and holes are filled")
+        if self.second_look:
+            parts.append("a doubtful mask gets a second look")
         return "; ".join(parts)
+
+
+def clean_label(probability: np.ndarray, rule: Rule, slices: Slices) -> np.ndarray:
+    """`clean` for a whole scan's `slices`. It works in place, and only near what was found."""
+    drop_strays(probability, rule.pieces)
+    if box := bounding_box(probability, _REACH):
+        probability[box] = clean(probability[box], rule, slices.images.numpy()[box], slices.spacing_mm)
+    return probability
 
 
 def clean(probability: np.ndarray, rule: Rule, images: np.ndarray, spacing_mm: Sequence[float]) -> np.ndarray:
@@ -94,6 +112,11 @@ def _surest_pieces(probability: np.ndarray, rule: Rule, spacing_mm: Sequence[flo
     values[inside & ~kept] = 0
     values *= ndimage.maximum_filter(kept, _HALO)
     return values + 0.5
+
+
+def is_beside(span: slice, others: Iterable[slice]) -> bool:
+    """Whether a `span` of slices shares any with the `others`."""
+    return any(span.start < other.stop and other.start < span.stop for other in others)
 
 
 def holes(inside: np.ndarray) -> np.ndarray:

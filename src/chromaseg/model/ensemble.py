@@ -13,10 +13,11 @@ from chromaseg.core.unknown import UNKNOWN
 from chromaseg.core.volume import Volume
 from chromaseg.model import orientation
 from chromaseg.model.prediction import Prediction
+from chromaseg.model.second_look import looked_again
 from chromaseg.model.segmenter import Segmenter
 from chromaseg.model.views import knows_sides
 from chromaseg.prepare import Slices
-from chromaseg.prepare.maps import LabelMaps
+from chromaseg.prepare.maps import LabelMaps, mean
 
 
 class Ensemble(Segmenter):
@@ -78,7 +79,7 @@ class Ensemble(Segmenter):
         judge = next((member for member in self.members if knows_sides(member.config)), None)
 
         def vote(member: Segmenter, order: list[int]) -> LabelMaps:
-            is_alike = member.config.preparation == self._finest.config.preparation
+            is_alike = self._is_finest(member)
             slices = shared if is_alike else member.prepared(scan)
             raw = member.probabilities(slices)
             if member is judge and not trust_header:
@@ -86,7 +87,10 @@ class Ensemble(Segmenter):
             return raw.reordered(order) if is_alike else _resampled(raw.reordered(order), slices, shared)
 
         votes = list(map(vote, self.members, self._label_orders))
-        return self._prediction(votes, shared, scan)
+        return self._looked_again(self._prediction(votes, shared, scan))
+
+    def _looked_again(self, prediction: Prediction) -> Prediction:
+        return looked_again(prediction, self.config, lambda slices: mean(self._votes_of_finest(slices)))
 
     def prepared(self, scan: Volume) -> Slices:
         """The slices on which the members are averaged: those of the one with the finest pixels."""
@@ -95,8 +99,15 @@ class Ensemble(Segmenter):
     def _votes(self, slices: Slices) -> list[LabelMaps]:
         if any(member.config.preparation != self.config.preparation for member in self.members):
             raise InputError("the models of this ensemble prepare scans differently; give the scan, not its slices")
+        return self._votes_of_finest(slices)
+
+    def _votes_of_finest(self, slices: Slices) -> list[LabelMaps]:
+        """The answers of those members whose own slices are the ensemble's."""
         pairs = zip(self.members, self._label_orders, strict=True)
-        return [member.probabilities(slices).reordered(order) for member, order in pairs]
+        return [member.probabilities(slices).reordered(order) for member, order in pairs if self._is_finest(member)]
+
+    def _is_finest(self, member: Segmenter) -> bool:
+        return member.config.preparation == self._finest.config.preparation
 
 
 def _resampled(raw: LabelMaps, source: Slices, target: Slices) -> LabelMaps:

@@ -4,7 +4,6 @@ import copy
 import hashlib
 import os
 from collections.abc import Sequence
-from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,16 +16,16 @@ from chromaseg._support import devices
 from chromaseg._support.errors import about
 from chromaseg._support.files import PathLike
 from chromaseg._support.settings import checked
-from chromaseg.core.volume import Volume, bounding_box
+from chromaseg.core.volume import Volume
 from chromaseg.model import inference, orientation
-from chromaseg.model.cleanup import clean
+from chromaseg.model.cleanup import clean_label
 from chromaseg.model.confidence import agreement
 from chromaseg.model.config import ModelConfig
 from chromaseg.model.folder import BUNDLED, CONFIG, WEIGHTS, restored, write_model
 from chromaseg.model.inference import SliceFunction, SliceModel
 from chromaseg.model.planes import surest_normal
 from chromaseg.model.prediction import Prediction
-from chromaseg.model.strays import drop_strays
+from chromaseg.model.second_look import looked_again
 from chromaseg.model.views import averaged_views
 from chromaseg.prepare import Slices, prepare
 from chromaseg.prepare.maps import LabelMaps, mean
@@ -35,9 +34,6 @@ if TYPE_CHECKING:
     from chromaseg.model.sources import ModelSource
 
 __all__ = ["BUNDLED", "CONFIG", "WEIGHTS", "Segmenter", "SliceModel", "restored"]
-
-_CLEAN_UP_REACH = 16
-"""Clean-up changes nothing this many voxels from what the network found, so it is given no more."""
 
 
 class Segmenter:
@@ -111,7 +107,7 @@ class Segmenter:
         prediction = self._prediction(self._votes(slices), slices, scan)
         if not trust_header:
             orientation.check(self, prediction)
-        return prediction
+        return self._looked_again(prediction)
 
     def prepared(self, scan: Volume) -> Slices:
         """The slices that the network sees. Of several ways to cut `scan`, it takes the one it is surest of."""
@@ -119,7 +115,10 @@ class Segmenter:
 
     def assess_slices(self, slices: Slices) -> Prediction:
         """As `assess`, for a scan that is already prepared. Its orientation is not checked."""
-        return self._prediction(self._votes(slices), slices)
+        return self._looked_again(self._prediction(self._votes(slices), slices))
+
+    def _looked_again(self, prediction: Prediction) -> Prediction:
+        return looked_again(prediction, self.config, self.probabilities)
 
     def probabilities(self, slices: Slices) -> LabelMaps:
         """The network's own answer: for each label, uint8 (slices, H, W), where 255 means certain."""
@@ -142,17 +141,11 @@ class Segmenter:
 
     def cleaned(self, raw: Sequence[np.ndarray], slices: Slices) -> LabelMaps:
         """Each label's `raw` probabilities after its clean-up rule, where it has one."""
-        maps = LabelMaps.of(raw)
-
-        def cleaned_label(number: int, name: str) -> np.ndarray:
-            probability = maps[number]
-            if rule := self.config.cleanup.get(name):
-                drop_strays(probability, rule.pieces)
-                if box := bounding_box(probability, _CLEAN_UP_REACH):
-                    probability[box] = clean(probability[box], rule, slices.images.numpy()[box], slices.spacing_mm)
-            return probability
-
-        return LabelMaps.of(starmap(cleaned_label, enumerate(self.labels))) if self.config.cleanup else maps
+        maps, rules = LabelMaps.of(raw), self.config.cleanup
+        if not rules:
+            return maps
+        named = zip(self.labels, maps, strict=True)
+        return LabelMaps.of(clean_label(own, rules[name], slices) if name in rules else own for name, own in named)
 
     @property
     def slice_model(self) -> SliceFunction:

@@ -71,7 +71,7 @@ def load(
             read.append(_Read(case, (data.train if is_training else data.validation).add(slices, masks), mask.unnamed))
             data.modalities.add(str(scan.modality))
             if is_training and recipe.cleanup:
-                for number, shape in shapes_in(masks.numpy(), slices.spacing_mm).items():
+                for number, shape in shapes_in(masks.numpy(), slices.spacing_mm, len(wanted)).items():
                     shapes[number].append(shape)
             advance()
     _refuse_unseen_labels(data, read, wanted)

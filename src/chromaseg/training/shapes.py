@@ -1,13 +1,13 @@
 """Learning clean-up rules from the shapes in the training masks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
 from chromaseg.core.unknown import UNKNOWN
-from chromaseg.model.cleanup import IN_PLANE, TOUCHING, Rule, holes, slice_areas
+from chromaseg.model.cleanup import IN_PLANE, TOUCHING, Rule, holes, is_beside, slice_areas
 from chromaseg.training.recipe import Recipe
 
 _LEAST_MASKS = 3
@@ -40,6 +40,8 @@ class Shape:
     solid: bool
     complete: bool = True
     """False if only some slices were drawn, so that its true size is unknown."""
+    beside_others: bool = False
+    """Whether it shares a slice with another label that is wanted."""
 
     @classmethod
     def of(cls, inside: np.ndarray, spacing_mm: Sequence[float], complete: bool = True) -> "Shape":
@@ -61,15 +63,23 @@ class Shape:
         return int(np.count_nonzero(self.sizes > least_share * self.sizes[0]))
 
 
-def shapes_in(masks: np.ndarray, spacing_mm: Sequence[float]) -> dict[int, Shape]:
-    """The shape of each label in `masks`. Undrawn slices are passed over, so the drawn ones join up across them."""
+def shapes_in(masks: np.ndarray, spacing_mm: Sequence[float], label_count: int) -> dict[int, Shape]:
+    """The shape of each class in `masks`, of which the first `label_count` are wanted.
+
+    Undrawn slices are passed over, so the drawn ones join up across them.
+    """
     is_unknown = masks == UNKNOWN
     drawn = ~is_unknown.all((1, 2))
     if not drawn.any() or is_unknown[drawn].any():  # Scribbles say nothing of a label's shape.
         return {}
     masks = masks[drawn]
-    boxes = enumerate(ndimage.find_objects(masks), 1)
-    return {number: Shape.of(masks[box] == number, spacing_mm, bool(drawn.all())) for number, box in boxes if box}
+    boxes = {number: box for number, box in enumerate(ndimage.find_objects(masks), 1) if box}
+    shapes = {}
+    for number, box in boxes.items():
+        shape = Shape.of(masks[box] == number, spacing_mm, bool(drawn.all()))
+        others = [theirs[0] for other, theirs in boxes.items() if other != number and other <= label_count]
+        shapes[number] = replace(shape, beside_others=is_beside(box[0], others))
+    return shapes
 
 
 def learn_rule(shapes: Sequence[Shape], recipe: Recipe) -> Rule | None:
@@ -96,6 +106,8 @@ def learn_rule(shapes: Sequence[Shape], recipe: Recipe) -> Rule | None:
         smooth=is_coarse,
         solid=solid,
         uniform=solid,
+        second_look=solid,
+        beside_others=solid and all(shape.beside_others for shape in shapes),
         margin=recipe.margin * solid,
     )
 

@@ -116,7 +116,7 @@ class Validator:
 
 def _simpler(rule: Rule) -> list[Rule | None]:
     """`rule`, then without fitting borders, then without smoothing too, and then no rule."""
-    unfitted = rule.model_copy(update={"solid": False, "uniform": False, "margin": 0.0})
+    unfitted = Rule(pieces=rule.pieces, area_mm2=rule.area_mm2, volume_ml=rule.volume_ml, smooth=rule.smooth)
     return list(dict.fromkeys([rule, unfitted, unfitted.model_copy(update={"smooth": False}), None]))
 
 

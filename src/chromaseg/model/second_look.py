@@ -1,0 +1,137 @@
+"""Looking again for an organ whose first mask is doubtful.
+
+A network fails where a patient is unlike all that it learnt from. The same scan made smaller brings an enlarged organ
+back to a size that it knows. In a mirror, a displaced left kidney is a right kidney, which has lain in other places.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from chromaseg.core.labels import key
+from chromaseg.core.volume import bounding_box
+from chromaseg.metrics.scores import dice
+from chromaseg.model.cleanup import Rule, clean_label, is_beside
+from chromaseg.model.confidence import NEARBY_PIXELS, Evidence, twin
+from chromaseg.model.config import ModelConfig
+from chromaseg.model.prediction import Prediction
+from chromaseg.model.views import knows_sides
+from chromaseg.prepare import Slices
+from chromaseg.prepare.maps import UNDER_HALF, LabelMaps
+
+Network = Callable[[Slices], LabelMaps]
+
+_DOUBTFUL = 0.65
+"""A mask that is less plausible gets a second look. Good ones have 0.7 to 0.9."""
+_LEAST_NEW_FIND = 0.55
+"""The plausibility that a mask needs to stand where there was none."""
+_GAIN_TO_GROW, _GAIN_TO_MOVE = 0.025, 0.1
+"""How much more plausible a mask must be to replace one in the same place, or one elsewhere."""
+_LOST_TO_SOLITUDE = 0.25
+"""What a mask loses in plausibility if no other label is in its slices, though one always was in training."""
+_SAME_PLACE = 0.25
+"""Two masks with a higher Dice are parts of one organ. With a lower one they are rivals."""
+_SHRINK = 0.8
+_SIDE_STEP = 16
+"""Networks take sides that are multiples of this."""
+
+
+@dataclass(frozen=True)
+class _Find:
+    """One label's `raw` and `final` probabilities, and how plausible its mask is: 0 if it is empty."""
+
+    raw: np.ndarray
+    final: np.ndarray
+    plausibility: float
+
+
+def looked_again(first: Prediction, config: ModelConfig, network: Network) -> Prediction:
+    """The `first` prediction, with each doubtful label replaced where another view gives a more plausible mask."""
+    names = [name for name in first.labels if name in config.cleanup and config.cleanup[name].second_look]
+    found = LabelMaps.of(first.final)
+    spans = {name: box[0] for n, name in enumerate(first.labels) if names and (box := found.box(n, UNDER_HALF))}
+    searches = {name: _Search(first, name, config.cleanup[name], spans) for name in names}
+    searches = {name: search for name, search in searches.items() if search.is_needed}
+    if not searches:
+        return first
+    best = {name: search.without_a_stray() for name, search in searches.items()}
+    for name, other in _other_views(list(searches), first.slices, config, network):
+        best[name] = searches[name].better(best[name], other)
+    raw = LabelMaps.of(best[name].raw if name in best else first.raw[n] for n, name in enumerate(first.labels))
+    final = LabelMaps.of(best[name].final if name in best else first.final[n] for n, name in enumerate(first.labels))
+    return replace(first, raw=raw, final=final)
+
+
+class _Search:
+    """Weighs masks for the label `name` against that of the `first` prediction, whose labels lie in these `spans`."""
+
+    def __init__(self, first: Prediction, name: str, rule: Rule, spans: dict[str, slice]) -> None:
+        self.first, self.name, self.rule, self.number = first, name, rule, first.labels.index(name)
+        self.first_span = spans.get(name)
+        self.other_spans = [span for other, span in spans.items() if other != name and rule.beside_others]
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether the first mask is doubtful, or there is none where there should be."""
+        if not self.first_span:
+            return self.name in self.first.missing
+        return self._is_alone(self.first_span) or (self.first.plausibility[self.name] or 0) < _DOUBTFUL
+
+    def without_a_stray(self) -> _Find:
+        """The first mask, unless it lies alone and the same probabilities show the organ elsewhere."""
+        known = self._judged(self.first.raw[self.number], self.first.final[self.number])
+        if not self.first_span or not self._is_alone(self.first_span):
+            return known
+        elsewhere = known.raw.copy()
+        elsewhere[self.first_span] = 0
+        return self.better(known, elsewhere)
+
+    def better(self, known: _Find, other: np.ndarray) -> _Find:
+        """What is `known`, or what the `other` probabilities make of it if that is clearly more plausible."""
+        rival = self._cleaned(other)
+        if not known.plausibility:
+            return rival if rival.plausibility > _LEAST_NEW_FIND else known
+        if (dice(rival.final > UNDER_HALF, known.final > UNDER_HALF) or 0) < _SAME_PLACE:
+            return rival if rival.plausibility > known.plausibility + _GAIN_TO_MOVE else known
+        # A doubtful mask has mostly lost a part of its organ, so what either view saw counts.
+        joined = self._cleaned(np.maximum(known.raw, other))
+        return joined if joined.plausibility > known.plausibility + _GAIN_TO_GROW else known
+
+    def _cleaned(self, raw: np.ndarray) -> _Find:
+        return self._judged(raw, clean_label(raw.copy(), self.rule, self.first.slices))
+
+    def _judged(self, raw: np.ndarray, final: np.ndarray) -> _Find:
+        mask, images = final > UNDER_HALF, self.first.slices.images.numpy()
+        if not (box := bounding_box(mask)) or not (near := bounding_box(mask, NEARBY_PIXELS)):
+            return _Find(raw, final, 0)
+        plausibility = Evidence.of(raw[near], mask[near], images[near]).plausibility
+        return _Find(raw, final, plausibility - _LOST_TO_SOLITUDE * self._is_alone(box[0]))
+
+    def _is_alone(self, span: slice) -> bool:
+        return bool(self.other_spans) and not is_beside(span, self.other_spans)
+
+
+def _other_views(
+    names: list[str], slices: Slices, config: ModelConfig, network: Network
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Other probabilities for the labels with these `names`, laid over `slices`."""
+    numbers = {key(name): number for number, name in enumerate(config.labels)}
+    paired = [name for name in names if twin(name) != key(name) and twin(name) in numbers]
+    if paired and knows_sides(config) and config.preparation.plane != "sagittal":
+        mirrored = network(replace(slices, images=slices.images.flip(2)))
+        for name in paired:
+            yield name, mirrored[numbers[twin(name)]][..., ::-1].copy()
+    if config.preparation.pixel_mm:  # Otherwise the network may take one size alone.
+        size = slices.images.shape[1:]
+        smaller = [_SIDE_STEP * round(_SHRINK * side / _SIDE_STEP) for side in size]
+        shrunk = network(replace(slices, images=_resized(slices.images, smaller)))
+        for name in names:
+            yield name, _resized(torch.from_numpy(shrunk[numbers[key(name)]]), list(size)).numpy()
+
+
+def _resized(planes: Tensor, size: list[int]) -> Tensor:
+    return F.interpolate(planes[None].float(), size, mode="bilinear")[0].to(planes.dtype)
