@@ -141,7 +141,7 @@ def test_unlabelled_scans_share_each_batch_and_the_run_resumes(tmp_path, ct, mod
     real, sizes = loop.Trainer.batch, []
 
     def batch(trainer):
-        sizes.append([sampler.batch_size for sampler, _ in trainer._sources])
+        sizes.append([feed.sampler.batch_size for feed in trainer._feeds])
         return real(trainer)
 
     monkeypatch.setattr(loop.Trainer, "batch", batch)

@@ -47,6 +47,12 @@ def test_thick_labels_get_whole_slices_and_a_thin_one_gets_fine_patches():
     assert fine.preparation.pixel_mm < 1.1 and fine.preparation.size[0] * fine.preparation.pixel_mm >= 118
 
 
+def test_half_of_a_batch_keeps_its_contrast_only_where_repainting_would_lose_a_thin_label():
+    thin = body(ORGAN | {"gland": (80, 40, 2, 150)}, pixel=1.0)
+    assert plan_of(thin).recipe.as_scanned == 0.5
+    assert plan_of(thin, strategy="gin").recipe.as_scanned == plan_of(body(ORGAN)).recipe.as_scanned == 0
+
+
 def test_a_mouse_gets_the_plan_of_a_person_in_proportion():
     person = plan_of(body(ORGAN)).recipe.preparation
     mouse = plan_of(body({"liver": (-6, 0, 6, 100)}, across=(36, 26), pixel=0.2, step=0.2)).recipe.preparation

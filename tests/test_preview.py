@@ -27,6 +27,17 @@ def test_the_tiles_differ(tmp_path, cli, ct, strategy, columns):
     assert len({tile[40:150].tobytes() for tile in np.split(sheet, columns, 1)}) == columns
 
 
+def test_slices_that_stay_as_scanned_are_moved_but_keep_their_grey_levels(tmp_path, pair, tiles):
+    (tmp_path / "mine.toml").write_text(
+        '[[step]]\ntransform = "flip"\np = 1\n[[step]]\ntransform = "perturb"\nscale = [0, 0]\nshift = [0, 0]\np = 1'
+    )
+    config = {"as_scanned": 0.25, "bend_mm": 0}
+    chromaseg.preview([pair], tmp_path / "s.png", tmp_path / "mine.toml", config=config, position=0.5)
+    original, *drawn = (tile.image for tile in tiles)
+    assert all(torch.allclose(image, original.flip(-1), atol=1e-3) for image in drawn[:2])
+    assert not any(image.any() for image in drawn[2:8])
+
+
 def test_the_sheet_shows_the_batches_that_training_takes(tmp_path, pair, tiles, monkeypatch):
     batches, batch = [], Trainer.batch
     monkeypatch.setattr(Trainer, "batch", lambda trainer: batches.append(batch(trainer)) or batches[-1])

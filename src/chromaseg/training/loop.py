@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from chromaseg._support.errors import InputError, reading
 from chromaseg._support.plugins import is_built_in
 from chromaseg._support.progress import bar, log
 from chromaseg._support.randomness import seeded
-from chromaseg.augment import COLORMAPS
+from chromaseg.augment import COLORMAPS, Pipeline
 from chromaseg.augment.foreign import check_trainable
 from chromaseg.core.unknown import UNKNOWN
 from chromaseg.model.config import ModelConfig
@@ -26,10 +25,11 @@ from chromaseg.training import checkpoint, losses
 from chromaseg.training.checkpoint import BEST, CHECKPOINT, best_path
 from chromaseg.training.completion import completed, has_gaps
 from chromaseg.training.data import TrainingData
+from chromaseg.training.feed import Feed, batch_of
 from chromaseg.training.graphs import Replayed
 from chromaseg.training.model_labels import Unlabelled
 from chromaseg.training.recipe import Recipe
-from chromaseg.training.sampling import BATCH_STREAM, NETWORK_STREAM, Batch, Sampler, step_seed
+from chromaseg.training.sampling import NETWORK_STREAM, Batch, Sampler, step_seed
 from chromaseg.training.schedule import Stage, stages_of
 from chromaseg.training.store import SliceStore
 
@@ -42,7 +42,7 @@ _TEACHER = "teacher.safetensors"
 
 
 class Trainer:
-    """Trains `network` on `data` by `recipe`. `augment` is a `Transform`.
+    """Trains `network` on `data` by `recipe`.
 
     With `unlabelled` scans, the run ends in rounds of self-training. Those fill half of each batch, or all of it if
     `data` has no slices.
@@ -53,7 +53,7 @@ class Trainer:
         network: nn.Module,
         config: ModelConfig,
         recipe: Recipe,
-        augment: nn.Module,
+        augment: Pipeline,
         data: TrainingData,
         device: torch.device,
         unlabelled: Unlabelled | None = None,
@@ -75,7 +75,7 @@ class Trainer:
             for inside, share in ((False, 1.0), (True, recipe.encoder_rate))
         ]
         self.optimiser = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
-        self._sources = [(self._sampler(data.train, recipe.batch_size), self.augment)] if len(data.train) else []
+        self._feeds = [self._feed(data.train, recipe.batch_size)] if len(data.train) else []
         self._is_partial = any(scan.undrawn for scan in data.train.scans)
         self._has_unknown = any(UNKNOWN in shown for scan in data.train.scans for shown in scan.classes)
         self._replayed = Replayed(self._backward, self.network, device) if self._can_be_replayed() else None
@@ -125,19 +125,21 @@ class Trainer:
         teacher = Segmenter(self.config, restored(self.config, checkpoint.tensors(path)), self.device)
         if stage.masks == "completed":
             with closing(completed(self.data.train, teacher)) as store:
-                self._sources = [(self._sampler(store, self.recipe.batch_size), self.augment)]
+                self._feeds = [self._feed(store, self.recipe.batch_size)]
                 yield
             return
         assert self.unlabelled
         labelled = self.recipe.batch_size // 2 if len(self.data.train) else 0
         with closing(self.unlabelled.labelled_by(teacher, self.recipe)) as store:
-            self._sources = [(self._sampler(self.data.train, labelled), self.augment)] if labelled else []
+            self._feeds = [self._feed(self.data.train, labelled)] if labelled else []
             augment = self.unlabelled.augment.to(self.device).train()
-            self._sources.append((self._sampler(store, self.recipe.batch_size - labelled), augment))
+            self._feeds.append(self._feed(store, self.recipe.batch_size - labelled, augment))
             yield
 
-    def _sampler(self, store: SliceStore, batch_size: int) -> Sampler:
-        return Sampler(store, self.recipe, batch_size, len(self.config.labels), len(self.config.classes))
+    def _feed(self, store: SliceStore, batch_size: int, augment: Pipeline | None = None) -> Feed:
+        """Only scans with drawn masks, which get the run's own augmentation, are ever left as scanned."""
+        sampler = Sampler(store, self.recipe, batch_size, len(self.config.labels), len(self.config.classes))
+        return Feed(sampler, augment) if augment else Feed(sampler, self.augment, self.recipe.as_scanned)
 
     def _can_be_replayed(self) -> bool:
         """A plug-in may branch on its input, and `slaug` adds gradients of its own. Neither can be recorded."""
@@ -160,18 +162,9 @@ class Trainer:
 
     def batch(self) -> Batch:
         """This step's augmented batch, on the device."""
-        generator = torch.Generator().manual_seed(step_seed(self.recipe.seed, self.step, BATCH_STREAM))
-        parts = []
-        for sampler, augment in self._sources:
-            cut = sampler.batch(self.step, generator)
-            images, masks, drawn = (
-                part.to(self.device, non_blocking=self.device.type == "cuda")
-                for part in (cut.images, cut.masks, cut.drawn)
-            )
-            images, masks = augment(images, masks, generator=generator, probe=partial(self._probe, drawn=drawn))
-            check_trainable(masks, len(self.config.classes))
-            parts.append((images, masks, drawn))
-        return Batch(*parts[0]) if len(parts) == 1 else Batch(*map(torch.cat, zip(*parts, strict=True)))
+        batch = batch_of(self._feeds, self.recipe.seed, self.step, self.device, self._probe)
+        check_trainable(batch.masks, len(self.config.classes))
+        return batch
 
     def _repeatable(self) -> AbstractContextManager[None]:
         """A plug-in's network may draw from the global generators, as dropout does. Ours are spared the seeding."""
@@ -194,7 +187,7 @@ class Trainer:
         loss.backward()
         return loss.detach()
 
-    def _probe(self, images: Tensor, masks: Tensor, drawn: Tensor) -> Tensor:
+    def _probe(self, drawn: Tensor, images: Tensor, masks: Tensor) -> Tensor:
         """The hook for augmentations that need gradients. The network learns from these images too."""
         with torch.enable_grad():
             leaf = images.detach().requires_grad_()

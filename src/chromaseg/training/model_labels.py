@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from torch import nn
 
 from chromaseg._support.errors import InputError
 from chromaseg._support.progress import bar, log
+from chromaseg.augment import Pipeline
 from chromaseg.core.volume import Volume
 from chromaseg.datasets import Case
 from chromaseg.model.segmenter import Segmenter
@@ -28,7 +28,7 @@ class Unlabelled:
     """Scans to learn from without labels, and the augmentation for them. No label file of theirs is ever opened."""
 
     cases: Sequence[Case]
-    augment: nn.Module
+    augment: Pipeline
     modalities: set[str] = field(default_factory=set)
 
     def check(self) -> None:

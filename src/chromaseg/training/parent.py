@@ -19,7 +19,7 @@ from chromaseg.training.schedule import GENTLE_RATE
 _FINE_TUNING = {"steps": 600, "epoch_steps": 100, "schedule": "cosine", "rank_colormaps": False, "blend": 0}
 _OF_THE_DATA = ("sparse", "partial", "self_training")
 """Settings that describe the data that the model was trained on, and not the new data."""
-_LAYOUT = ("sampling", "absent_dice", "bend_mm")
+_LAYOUT = ("sampling", "absent_dice", "bend_mm", "as_scanned")
 """Settings that the planner chose to go with the preparation, and so stay with it."""
 _ADAPTING = {"steps": 400, "learning_rate": 5e-4, "blend": 0.4}
 """With no labels in the batch to hold it, the starting weights temper the errors in the model's own masks."""

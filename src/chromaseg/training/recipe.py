@@ -33,6 +33,8 @@ class Recipe(Settings):
     leave_out: Annotated[tuple[str, ...], LISTED] = ()
     augmentation: list[dict[str, Any]] = Field([])
     """The strategy's steps, each with all its arguments. The planner fills them in."""
+    as_scanned: float = Field(0, ge=0, lt=1)
+    """The share of each batch that gets only the strategy's spatial steps, and so keeps its own contrast."""
     colormap: Colormap = "gnuplot2"
     rank_colormaps: bool = False
     style_weights: str = ""

@@ -55,6 +55,8 @@ _MUCH_UNKNOWN = 0.25
 """With more undrawn, most cuts that leave a drawn slice would hit nothing known."""
 _FULL_RESOLUTION_PIXELS = 12
 """A label that is thinner than this gains from a score for each pixel."""
+_TOO_THIN_TO_REPAINT, _AS_SCANNED = 4.5, 0.5
+"""With a label of fewer pixels across, this share of each batch keeps its contrast."""
 _LESION_SPREAD = 1.0
 """Organs differ in volume by well under a factor of e between patients, and lesions by more."""
 _LESION_NAME = re.compile("tumou?r|lesion|cancer|carcinoma|metasta|nodule|cyst|mass|scar|edema|infarct|necro", re.I)
@@ -98,6 +100,7 @@ def apply_rules(data: Fingerprint, preset: Recipe, fixed: Mapping[str, Any]) -> 
     if pixel_mm:
         size, is_whole = _choose_field(choices, data, pixel_mm, preset.detail)
         _choose_depth(choices, data, pixel_mm, is_whole)
+        _choose_contrast(choices, data, preset, pixel_mm)
         _choose_length(choices, data, preset, size, pixel_mm)
     return choices
 
@@ -198,6 +201,12 @@ def _choose_depth(choices: Choices, data: Fingerprint, pixel_mm: float, is_whole
         choices.choose("bend_mm", _rounded(_BEND * pixel_mm), "wavy cuts show the organs in new arrangements")
     else:
         choices.choose("bend_mm", 0, "a wavy cut would tear thin labels")
+
+
+def _choose_contrast(choices: Choices, data: Fingerprint, preset: Recipe, pixel_mm: float) -> None:
+    thin = [name for name, label in data.labels.items() if label.thickness_mm < _TOO_THIN_TO_REPAINT * pixel_mm]
+    if thin and any(step["transform"] == "tissues" for step in preset.augmentation):
+        choices.choose("as_scanned", _AS_SCANNED, f"{thin[0]} is too thin to be learnt from its shape alone")
 
 
 def _choose_length(choices: Choices, data: Fingerprint, preset: Recipe, size: tuple[int, int], pixel_mm: float) -> None:

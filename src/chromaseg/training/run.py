@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from chromaseg import __version__
 from chromaseg._support import devices
 from chromaseg._support.errors import InputError
 from chromaseg._support.files import locked, sha256_of, write_bytes, write_json, write_text
 from chromaseg._support.progress import log
+from chromaseg.augment import Pipeline
 from chromaseg.augment import strategy as strategies
 from chromaseg.core import labels
 from chromaseg.datasets import Case
@@ -71,7 +72,7 @@ def run(
         return model
 
 
-def augmentation_of(plan: Plan, request: Request) -> nn.Module:
+def augmentation_of(plan: Plan, request: Request) -> Pipeline:
     """The module that augments the plan's batches."""
     recipe, style_weights = plan.recipe, request.settings.get("style_weights")
     return strategies.build(recipe.augmentation, style_weights, given=request.module, seed=recipe.seed)

@@ -21,11 +21,12 @@ from chromaseg.report.overlay import encoded
 from chromaseg.report.sheet import Tile, colormap_sheet, contact_sheet
 from chromaseg.training import planner
 from chromaseg.training.data import training_slices
+from chromaseg.training.feed import Feed, batch_of
 from chromaseg.training.masks import numbered_mask, on_slices
 from chromaseg.training.plan import make_plan
 from chromaseg.training.recipe import Recipe
 from chromaseg.training.request import Config, Request
-from chromaseg.training.sampling import BATCH_STREAM, Sampler, step_seed
+from chromaseg.training.sampling import Sampler
 from chromaseg.training.store import SliceStore, StoredScan, Window
 
 ALL_MAPS = "maps"
@@ -108,7 +109,7 @@ def _tiles(request: Request, cases: Sequence[Case], position: float | None) -> l
         if position is not None:
             store.scans = [_one_slice_of(first, number)]
         sampler = Sampler(store, recipe, recipe.batch_size, len(wanted), len(wanted) + len(others))
-        return [_tile(*original, "original"), *_draws(sampler, augment, recipe.seed)]
+        return [_tile(*original, "original"), *_draws(Feed(sampler, augment, recipe.as_scanned), recipe.seed)]
 
 
 def _planned(request: Request, cases: Sequence[Case]) -> tuple[Recipe, Sequence[Case], list[Label], list[str]]:
@@ -130,13 +131,12 @@ def _one_slice_of(scan: StoredScan, number: int) -> StoredScan:
     return replace(scan, classes=classes, points={label: voxels for label, voxels in points.items() if len(voxels)})
 
 
-def _draws(sampler: Sampler, augment: nn.Module, seed: int) -> list[Tile]:
+def _draws(feed: Feed, seed: int) -> list[Tile]:
     """The examples of a run's first steps."""
     tiles: list[Tile] = []
     for step in count():
-        generator = torch.Generator().manual_seed(step_seed(seed, step, BATCH_STREAM))
-        batch = sampler.batch(step, generator)
-        tiles += map(_tile, *augment(batch.images, batch.masks, generator=generator))
+        batch = batch_of([feed], seed, step, torch.device("cpu"))
+        tiles += map(_tile, batch.images, batch.masks)
         if len(tiles) >= _DRAWS:
             break
     return tiles[:_DRAWS]
