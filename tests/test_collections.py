@@ -258,7 +258,9 @@ def test_the_plan_is_the_one_that_train_would_store(ct, cli):
 
 def test_there_is_no_plan_without_labels(build, cli):
     outcome = cli("inspect", build("s:a"), "--plan")
-    assert outcome.code == 1 and "1 scans" in outcome.out and "no plan can be made: no scan has a label" in outcome.out
+    assert (
+        outcome.code == 1 and "1 scan of" in outcome.out and "no plan can be made: no scan has a label" in outcome.out
+    )
 
 
 def test_the_headers_decide_what_a_lone_dicom_anon_holds(tmp_path):

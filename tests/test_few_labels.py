@@ -150,7 +150,7 @@ def test_unlabelled_scans_share_each_batch_and_the_run_resumes(tmp_path, ct, mod
     with cut_short():
         chromaseg.train(ct, tmp_path, **arguments)
     assert chromaseg.train(ct, tmp_path, **arguments).digest() == whole.digest()
-    assert "1 scans, model-labelled" in (tmp_path / "README.md").read_text()
+    assert "1 scan, model-labelled" in (tmp_path / "README.md").read_text()
 
 
 def test_a_few_labelled_patients_all_train_and_none_counts_as_unlabelled_too(tmp_path, model, pairs):

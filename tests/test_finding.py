@@ -82,7 +82,7 @@ def test_file_lists_may_point_anywhere_and_may_leave_out_the_channel(put):
     root = put("imagesTr/a_0000 raw/scan7", "labelsTr/a drawn/q", {"modality": {"0": "CT"}, "training": listed})
     assert masks_of(root) == {"a": "a", "scan7": "q"}
     (note,) = chromaseg.find(root).notes
-    assert "1 scans that are not there" in note and "gone" in note
+    assert "1 scan that cannot be found" in note and "gone" in note
 
 
 def test_labels_follow_their_values_and_ignore_is_no_label(put):

@@ -8,6 +8,11 @@ from contextlib import contextmanager
 log = logging.getLogger("chromaseg")
 
 
+def counted(count: int, noun: str) -> str:
+    """As in "1 scan" and "2 scans"."""
+    return f"{count} {noun}" + "s" * (count != 1)
+
+
 @contextmanager
 def bar(title: str, total: int, done: int = 0) -> Iterator[Callable[[], None]]:
     """Yields a function to call after each item. The bar, with the time left, shows only on a terminal."""

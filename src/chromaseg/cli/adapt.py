@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from chromaseg._support.progress import counted
 from chromaseg.cli import options
 
 
@@ -41,6 +42,5 @@ def run(
         config=config,
         device=device,
     )
-    print(
-        f"{output}: adapted on {len(dataset.cases)} target scans. Score it on other patients, and report it as adapted."
-    )
+    scans = counted(len(dataset.cases), "target scan")
+    print(f"{output}: adapted on {scans}. Score it on other patients, and report it as adapted.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from chromaseg._support.files import natural
+from chromaseg._support.progress import counted
 from chromaseg.cli import options
 from chromaseg.cli.output import print_json, print_table
 
@@ -45,7 +46,7 @@ def run(
 
 
 def _print(report: "Report") -> None:
-    print(f"{report['layout']}: {len(report['cases'])} scans of {report['patients']} patients")
+    print(f"{report['layout']}: {counted(len(report['cases']), 'scan')} of {counted(report['patients'], 'patient')}")
     by_patient = sorted(report["cases"], key=lambda case: natural(case["patient"]))
     print_table(_HEADER, [_row(case) for case in by_patient], left=len(_HEADER))
     for note in [*report["notes"], *_case_notes(report["cases"]), *_label_advice(report["cases"])]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from chromaseg._support.progress import counted
 from chromaseg.model.config import ModelConfig
 from chromaseg.training.plan import Plan
 from chromaseg.training.validation import LabelScore
@@ -30,14 +31,12 @@ def model_card(
     start = _plain(plan.recipe.encoder or "random weights")
     if "parent" in record:
         start = f"the model with the digest {record['parent']['digest']}"
+    patients = f"{len(plan.split.train)} training and {len(plan.split.validation)} validation patients"
+    adapted_on = record.get("adapted_on")
     facts = {
         "labels": ", ".join(f"{number} {_plain(name)}" for number, name in enumerate(config.labels, 1)),
-        "labelled data": (
-            f"{scans} scans, of {len(plan.split.train)} training and {len(plan.split.validation)} validation patients"
-            if scans
-            else "none in this run"
-        ),
-        "unlabelled data": f"{record['adapted_on']} scans, model-labelled" if "adapted_on" in record else "none",
+        "labelled data": f"{counted(scans, 'scan')}, of {patients}" if scans else "none in this run",
+        "unlabelled data": f"{counted(adapted_on, 'scan')}, model-labelled" if adapted_on else "none",
         "modalities seen": ", ".join(record["modalities"]),
         "recipe": _plain(
             f"preset {plan.recipe.preset}, strategy {plan.recipe.strategy}, network {config.network.kind}, "

@@ -8,6 +8,7 @@ from pathlib import Path
 from chromaseg import io
 from chromaseg._support.errors import InputError
 from chromaseg._support.files import children
+from chromaseg._support.progress import counted
 from chromaseg.core import modality
 from chromaseg.datasets import description as descriptions
 from chromaseg.datasets.case import Case, Dataset
@@ -94,7 +95,7 @@ def _apply_lists(scans: dict[Path, _Scan], description: Description, path: Path)
             scans[image] = replace(scan, label=None)
     if not missing:
         return []
-    return [f"{path}: lists {len(missing)} scans that are not there, such as {missing[0]}"]
+    return [f"{path}: lists {counted(len(missing), 'scan')} that cannot be found, such as {missing[0]}"]
 
 
 def _listed_scans(entry: Listed, found: dict[Path, _Scan]) -> Iterator[_Scan]:
