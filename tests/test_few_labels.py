@@ -124,14 +124,15 @@ def test_gaps_are_filled_only_by_a_network_that_matches_what_is_drawn(model):
     assert np.array_equal(blind.read(blind.scans[0])[1], before) and blind.scans[0].undrawn == {2}
 
 
-def test_gaps_are_filled_along_one_curve_and_self_training_comes_last_at_a_gentle_rate():
+def test_gaps_are_filled_along_one_curve_and_self_training_comes_last_at_a_gentler_rate():
     stages = stages_of(resolve(), 800, 0.375, 2)
     assert [(stage.first, stage.masks, stage.rate.stop, stage.rate.highest) for stage in stages] == [
         (0, "drawn", 500, 3e-3),
         (200, "completed", 500, 3e-3),
         (350, "completed", 500, 3e-3),
-        (500, "self-training", 650, 1e-3),
-        (650, "self-training", 800, 1e-3),
+        (500, "self-training", 600, 2e-3),
+        (600, "self-training", 700, 2e-3),
+        (700, "self-training", 800, 2e-3),
     ]
 
 

@@ -49,6 +49,27 @@ def test_an_organ_is_found_as_its_twin_in_a_mirror(rows):
     assert left_share(Segmenter.load([model(rows), model(rows)]), scan(RIGHT, LEFT)) > 0.95
 
 
+class SmallOrgansOnly(torch.nn.Module):
+    """Takes what is bright for the organ, but is unsure of every row in which that is over 14 pixels wide."""
+
+    def __init__(self):
+        super().__init__()
+        self.gain = torch.nn.Parameter(torch.tensor(40.0))
+
+    def forward(self, slices):
+        found = self.gain * (slices - 0.6)
+        is_too_wide = (found > 0).sum(3, keepdim=True) > 14
+        return torch.cat([torch.zeros_like(found), torch.where(is_too_wide, found.clamp(max=-0.5), found)], 1)
+
+
+def test_an_enlarged_organ_is_found_whole_in_a_smaller_view():
+    enlarged = scan(np.s_[12:28, 16:32, 6:16], np.s_[16:24, 32:36, 6:16])
+    blind = toy({"spleen": 1.0}, network=SmallOrgansOnly(), size=(64, 64))
+    looking = blind.changed(cleanup={"spleen": Rule(pieces=1, area_mm2=0, second_look=True)})
+    before, after = (each.predict(enlarged, True).array[enlarged.array == 100].mean() for each in (blind, looking))
+    assert before < 0.2 and after > 0.9
+
+
 def test_an_organ_that_was_removed_is_not_made_up():
     assert model(slice(None)).assess(scan(RIGHT), trust_header=True).missing == ["left_kidney"]
 

@@ -1,11 +1,12 @@
 """Looking again for an organ whose first mask is doubtful.
 
-A network fails where a patient is unlike all that it learnt from. The same scan made smaller brings an enlarged organ
-back to a size that it knows. In a mirror, a displaced left kidney is a right kidney, which has lain in other places.
+A network fails where a patient is unlike all that it learnt from. Zooming brings a very large or small organ back to a
+size that it knows. In a mirror, a displaced left kidney is a right kidney, which has lain in other places.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -24,18 +25,19 @@ from chromaseg.prepare import Slices
 from chromaseg.prepare.maps import UNDER_HALF, LabelMaps
 
 Network = Callable[[Slices], LabelMaps]
+Seen = tuple[str, np.ndarray]
+"""A label's name, and its probabilities in another view, laid over the slices as they are stored."""
 
 _DOUBTFUL = 0.65
 """A mask that is less plausible gets a second look. Good ones have 0.7 to 0.9."""
-_LEAST_NEW_FIND = 0.55
-"""The plausibility that a mask needs to stand where there was none."""
+_VERY_DOUBTFUL = 0.55
+"""One that is less plausible than this gets the costliest view too, and cannot stand where there was no mask."""
 _GAIN_TO_GROW, _GAIN_TO_MOVE = 0.025, 0.1
 """How much more plausible a mask must be to replace one in the same place, or one elsewhere."""
 _LOST_TO_SOLITUDE = 0.25
 """What a mask loses in plausibility if no other label is in its slices, though one always was in training."""
 _SAME_PLACE = 0.25
 """Two masks with a higher Dice are parts of one organ. With a lower one they are rivals."""
-_SHRINK = 0.8
 _SIDE_STEP = 16
 """Networks take sides that are multiples of this."""
 
@@ -59,8 +61,10 @@ def looked_again(first: Prediction, config: ModelConfig, network: Network) -> Pr
     if not searches:
         return first
     best = {name: search.without_a_stray() for name, search in searches.items()}
-    for name, other in _other_views(list(searches), first.slices, config, network):
-        best[name] = searches[name].better(best[name], other)
+    for view, doubtful in _VIEWS:
+        names = [name for name, find in best.items() if find.plausibility < doubtful]
+        for name, other in view(names, first.slices, config, network):
+            best[name] = searches[name].better(best[name], other)
     raw = LabelMaps.of(best[name].raw if name in best else first.raw[n] for n, name in enumerate(first.labels))
     final = LabelMaps.of(best[name].final if name in best else first.final[n] for n, name in enumerate(first.labels))
     return replace(first, raw=raw, final=final)
@@ -94,7 +98,7 @@ class _Search:
         """What is `known`, or what the `other` probabilities make of it if that is clearly more plausible."""
         rival = self._cleaned(other)
         if not known.plausibility:
-            return rival if rival.plausibility > _LEAST_NEW_FIND else known
+            return rival if rival.plausibility > _VERY_DOUBTFUL else known
         if (dice(rival.final > UNDER_HALF, known.final > UNDER_HALF) or 0) < _SAME_PLACE:
             return rival if rival.plausibility > known.plausibility + _GAIN_TO_MOVE else known
         # A doubtful mask has mostly lost a part of its organ, so what either view saw counts.
@@ -115,23 +119,29 @@ class _Search:
         return bool(self.other_spans) and not is_beside(span, self.other_spans)
 
 
-def _other_views(
-    names: list[str], slices: Slices, config: ModelConfig, network: Network
-) -> Iterator[tuple[str, np.ndarray]]:
-    """Other probabilities for the labels with these `names`, laid over `slices`."""
+def _mirrored(names: list[str], slices: Slices, config: ModelConfig, network: Network) -> Iterator[Seen]:
+    """The probabilities of each left or right organ among `names`, where it is the other side's in a mirror."""
     numbers = {key(name): number for number, name in enumerate(config.labels)}
     paired = [name for name in names if twin(name) != key(name) and twin(name) in numbers]
     if paired and knows_sides(config) and config.preparation.plane != "sagittal":
-        mirrored = network(replace(slices, images=slices.images.flip(2)))
+        found = network(replace(slices, images=slices.images.flip(2)))
         for name in paired:
-            yield name, mirrored[numbers[twin(name)]][..., ::-1].copy()
-    if config.preparation.pixel_mm:  # Otherwise the network may take one size alone.
-        size = slices.images.shape[1:]
-        smaller = [_SIDE_STEP * round(_SHRINK * side / _SIDE_STEP) for side in size]
-        shrunk = network(replace(slices, images=_resized(slices.images, smaller)))
+            yield name, found[numbers[twin(name)]][..., ::-1].copy()
+
+
+def _zoomed(factor: float, names: list[str], slices: Slices, config: ModelConfig, network: Network) -> Iterator[Seen]:
+    """The probabilities of the labels with these `names`, where the slices are larger by `factor`."""
+    if names and config.preparation.pixel_mm:  # Otherwise the network may take one size alone.
+        size = list(slices.images.shape[1:])
+        zoomed = [_SIDE_STEP * round(factor * side / _SIDE_STEP) for side in size]
+        found = network(replace(slices, images=_resized(slices.images, zoomed)))
         for name in names:
-            yield name, _resized(torch.from_numpy(shrunk[numbers[key(name)]]), list(size)).numpy()
+            yield name, _resized(torch.from_numpy(found[config.labels.index(name)]), size).numpy()
 
 
 def _resized(planes: Tensor, size: list[int]) -> Tensor:
     return F.interpolate(planes[None].float(), size, mode="bilinear")[0].to(planes.dtype)
+
+
+_VIEWS = ((_mirrored, _DOUBTFUL), (partial(_zoomed, 0.8), _DOUBTFUL), (partial(_zoomed, 1.25), _VERY_DOUBTFUL))
+"""In the order in which they are tried, each for the masks that are still less plausible than its bound."""

@@ -14,8 +14,9 @@ from chromaseg.model.segmenter import Segmenter
 from chromaseg.training import migrate
 from chromaseg.training.recipe import DEFAULT_PRESET, preset_values
 from chromaseg.training.request import LOCAL, Request
-from chromaseg.training.schedule import GENTLE_RATE
 
+_GENTLE_RATE = 1e-3
+"""The highest rate for a network that is already trained. One that suits random weights would undo what it learnt."""
 _FINE_TUNING = {"steps": 600, "epoch_steps": 100, "schedule": "cosine", "rank_colormaps": False, "blend": 0}
 _OF_THE_DATA = ("sparse", "partial", "self_training")
 """Settings that describe the data that the model was trained on, and not the new data."""
@@ -41,7 +42,7 @@ def settings_for(request: Request, model: Segmenter) -> dict[str, Any]:
         if settings.get("planned"):  # The model's own plan stands in for a new one.
             settings |= {name: own[name] for name in ("network", "preparation", *_LAYOUT) if name in own}
     else:
-        settings = own | _FINE_TUNING | {"learning_rate": min(own["learning_rate"], GENTLE_RATE)}
+        settings = own | _FINE_TUNING | {"learning_rate": min(own["learning_rate"], _GENTLE_RATE)}
         settings |= _ADAPTING if request.verb == "adapt" else {}
     settings = merged(settings | {"encoder": "", "style_weights": ""}, asked)
     if "strategy" in asked:

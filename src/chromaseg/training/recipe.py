@@ -59,6 +59,8 @@ class Recipe(Settings):
     completions: int = Field(0, ge=0, le=100)
     self_training: float = Field(0.375, gt=0, le=1)
     """The share of the steps, in a run that has unlabelled scans."""
+    self_training_rate: float = Field(1e-3, gt=0)
+    """The highest learning rate of those steps, where they follow steps on the labels alone."""
     rounds: int = Field(1, ge=1, le=100)
     unlabelled_leave_out: Annotated[tuple[str, ...], LISTED] = ("decoys", "grow", "tissues", "vessels", "lesions")
     validation: float = Field(0.2, ge=0, lt=1)

@@ -9,8 +9,6 @@ from chromaseg.training.recipe import Recipe
 
 _WARM_UP = 0.05
 """The share of a stage over which the rate rises, while Adam's moments are still rough."""
-GENTLE_RATE = 1e-3
-"""The highest rate for a network that is already trained. One that suits random weights would undo what it learnt."""
 _BEFORE_COMPLETING = 0.4
 """The share of the steps on the labels that passes before the network is asked to fill their gaps."""
 
@@ -54,7 +52,7 @@ def stages_of(recipe: Recipe, steps: int, self_training: float, completions: int
     rate = Rate(0, labelled, recipe.learning_rate, cosine)
     stages = [Stage(0, as_drawn, rate, "drawn")]
     stages += [Stage(*span, rate, "completed") for span in _spans(as_drawn, labelled, completions)]
-    highest = min(recipe.learning_rate, GENTLE_RATE) if labelled else recipe.learning_rate
+    highest = min(recipe.learning_rate, recipe.self_training_rate) if labelled else recipe.learning_rate
     for span in _spans(labelled, steps, recipe.rounds):
         stages.append(Stage(*span, Rate(*span, highest, cosine), "self-training"))
     return [stage for stage in stages if stage.stop > stage.first]
