@@ -8,8 +8,8 @@ import chromaseg
 
 LESS = {
     "as trained": {},
-    "without one grey level for each organ": {"uniform": False},
-    "without fitting borders": {"solid": False},
+    "without a second look": {"second_look": False},
+    "without that, or fitting borders": {"second_look": False, "solid": False},
 }
 
 model = chromaseg.Segmenter.load(sys.argv[1])

@@ -49,8 +49,8 @@ _WINDOW_MARGIN = 100.0
 _LOWEST_HU, _HIGHEST_HU = -1000.0, 1500.0
 _COST_OF_A_CLASS = 0.012
 """The share by which a step slows for each class that is scored at full resolution."""
-_MOST_STEPS, _ENOUGH_STEPS = 2.0, 9500
-"""Small patches buy more steps: up to this many times the preset's, and this many in all. More gain nothing."""
+_MOST_STEPS, _MOST_SMALL_STEPS = 2.0, 9500
+"""Small patches buy more steps, but cost more than their area says: so at most this factor, and this many in all."""
 _MUCH_UNKNOWN = 0.25
 """With more undrawn, most cuts that leave a drawn slice would hit nothing known."""
 _FULL_RESOLUTION_PIXELS = 12
@@ -216,7 +216,7 @@ def _choose_length(choices: Choices, data: Fingerprint, preset: Recipe, size: tu
         reason = f"the thinnest label is {thinnest:.0f} pixels thick"
         if choices.choose("network.options.full_resolution", thinnest < _FULL_RESOLUTION_PIXELS, reason):
             cost *= 1 + _COST_OF_A_CLASS * len(data.labels)
-    most = max(preset.steps, min(_MOST_STEPS * preset.steps, _ENOUGH_STEPS))
+    most = max(preset.steps, min(_MOST_STEPS * preset.steps, _MOST_SMALL_STEPS))
     steps = round(min(preset.steps / cost, most), -2)
     choices.choose("steps", int(steps), "as many as take the preset's time")
 
