@@ -70,6 +70,22 @@ def test_an_enlarged_organ_is_found_whole_in_a_smaller_view():
     assert before < 0.2 and after > 0.9
 
 
+def test_a_second_look_takes_nothing_from_a_surer_label():
+    class WithSpleen(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.kidneys = Kidneys(slice(0))
+
+        def forward(self, slices):
+            spleen = 40 * (slices - 0.6)
+            spleen[..., : slices.shape[3] // 2] = -20
+            return torch.cat([self.kidneys(slices), spleen], 1)
+
+    rules = dict.fromkeys(["right_kidney", "left_kidney", "spleen"], Rule(pieces=1, area_mm2=0, second_look=True))
+    found = toy(dict.fromkeys(rules, 1.0), network=WithSpleen()).changed(cleanup=rules).assess(scan(RIGHT, LEFT), True)
+    assert not found.final[1].any() and (found.mask.array[LEFT] == 3).mean() > 0.95
+
+
 def test_an_organ_that_was_removed_is_not_made_up():
     assert model(slice(None)).assess(scan(RIGHT), trust_header=True).missing == ["left_kidney"]
 

@@ -8,6 +8,7 @@ import chromaseg
 from chromaseg.core.labels import parse
 from chromaseg.model.cleanup import Rule
 from chromaseg.training import summary
+from chromaseg.training import validation
 from chromaseg.training.validation import Validator
 
 
@@ -33,6 +34,16 @@ def test_clean_up_that_lowers_dice_is_dropped(model, held_out):
     helpful, harmful = Rule(pieces=1, area_mm2=0, smooth=False), Rule(pieces=1, area_mm2=1e6)
     validator = Validator([held_out], parse(model.labels), False, {held_out.name: set()})
     assert validator.rules_that_help(model.changed(cleanup={"liver": helpful, "spleen": harmful})) == {"liver": helpful}
+
+
+@pytest.mark.parametrize(("lost", "is_kept"), [(0.005, True), (0.02, False)])
+def test_fitting_is_dropped_only_if_it_loses_a_whole_point(model, held_out, monkeypatch, lost, is_kept):
+    tried = []
+    monkeypatch.setattr(validation, "clean", lambda own, rule, *_: tried.append(rule) or own)
+    monkeypatch.setattr(validation, "dice", lambda *_: 0.9 - lost * bool(tried and tried.pop().solid))
+    fitted = model.changed(cleanup={"liver": Rule(pieces=1, area_mm2=0, solid=True)})
+    rules = Validator([held_out], parse(model.labels), False, {held_out.name: set()}).rules_that_help(fitted)
+    assert rules["liver"].solid == is_kept
 
 
 def test_a_label_that_is_never_found_is_said_plainly(model, held_out):

@@ -22,7 +22,7 @@ from chromaseg.model.config import ModelConfig
 from chromaseg.model.prediction import Prediction
 from chromaseg.model.views import knows_sides
 from chromaseg.prepare import Slices
-from chromaseg.prepare.maps import UNDER_HALF, LabelMaps
+from chromaseg.prepare.maps import UNDER_HALF, Box, LabelMaps
 
 Network = Callable[[Slices], LabelMaps]
 Seen = tuple[str, np.ndarray]
@@ -112,8 +112,17 @@ class _Search:
         mask, images = final > UNDER_HALF, self.first.slices.images.numpy()
         if not (box := bounding_box(mask)) or not (near := bounding_box(mask, NEARBY_PIXELS)):
             return _Find(raw, final, 0)
-        plausibility = Evidence.of(raw[near], mask[near], images[near]).plausibility
+        plausibility = Evidence.of(raw[near], mask[near], images[near]).plausibility * self._free_share(mask, box)
         return _Find(raw, final, plausibility - _LOST_TO_SOLITUDE * self._is_alone(box[0]))
+
+    def _free_share(self, mask: np.ndarray, box: Box) -> float:
+        """The share of a `mask` within `box` that no label claims which was more plausible than this one at first."""
+        plausibility = [value or 0 for value in self.first.plausibility.values()]
+        is_free = mask[box].copy()
+        for number, theirs in enumerate(plausibility):
+            if theirs > plausibility[self.number]:
+                is_free &= self.first.final[number][box] <= UNDER_HALF
+        return np.count_nonzero(is_free) / np.count_nonzero(mask[box])
 
     def _is_alone(self, span: slice) -> bool:
         return bool(self.other_spans) and not is_beside(span, self.other_spans)

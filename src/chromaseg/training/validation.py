@@ -33,6 +33,8 @@ _MOST_SIMULATED = 4
 """Scans. Each is predicted under every contrast, and cleaned up in several ways."""
 _NOISE = 0.002
 """Clean-up must lose more Dice than this to be dropped: less is the luck of a few border pixels."""
+_NOISE_OF_FITTING = 0.01
+"""Fitting borders gains several points in another modality, and about none in the validation scans' own."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class Validator:
                             found[name, rule].append(score)
         for name in numbers:
             means = {rule: fmean(found[name, rule] or [0]) for rule in _simpler(rules.pop(name))}
-            if best := next(rule for rule, mean in means.items() if mean >= max(means.values()) - _NOISE):
+            if best := next(rule for rule, mean in means.items() if mean >= max(means.values()) - _noise(rule)):
                 rules[name] = best
         return {name: rules[name] for name in model.config.classes if name in rules}
 
@@ -118,6 +120,10 @@ def _simpler(rule: Rule) -> list[Rule | None]:
     """`rule`, then without fitting borders, then without smoothing too, and then no rule."""
     unfitted = Rule(pieces=rule.pieces, area_mm2=rule.area_mm2, volume_ml=rule.volume_ml, smooth=rule.smooth)
     return list(dict.fromkeys([rule, unfitted, unfitted.model_copy(update={"smooth": False}), None]))
+
+
+def _noise(rule: Rule | None) -> float:
+    return _NOISE_OF_FITTING if rule and rule.solid else _NOISE
 
 
 def _contrasts(slices: Slices) -> dict[str, Slices]:
