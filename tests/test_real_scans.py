@@ -104,6 +104,13 @@ def test_the_bundled_model_stays_in_the_abdomen_in_any_axis_order(real, bundled)
     assert np.array_equal(bundled.predict(stored_as(scan, ORDERS[43])).array, stored_as(mask, ORDERS[43]).array)
 
 
+@pytest.mark.parametrize(("number", "axes"), [(4, (1,)), (20, (0, 1)), (8, (0,))])
+def test_the_bundled_model_refuses_flipped_scans_that_it_is_sure_of(real, bundled, number, axes):
+    scan = chromaseg.read(real / f"btcv/imagesTr/btcv_{number:02}_0000.nii.gz").reoriented()
+    with pytest.raises(chromaseg.InputError, match="orientation in its header"):
+        bundled.predict(chromaseg.Volume(np.flip(scan.array, axes), scan.affine))
+
+
 @pytest.mark.parametrize("name", ["gantry_tilt", "uneven_spacing", "enhanced_ct", "enhanced_philips", "jpeg2000"])
 def test_the_bundled_model_finds_nothing_in_a_head(real, bundled, name):
     assert not bundled.predict(real / "files" / name / "series").array.any()

@@ -86,6 +86,10 @@ def test_a_second_look_takes_nothing_from_a_surer_label():
     assert not found.final[1].any() and (found.mask.array[LEFT] == 3).mean() > 0.95
 
 
+def test_a_scan_with_no_convincing_organ_gets_no_second_look():
+    assert left_share(model(slice(22, 24)), scan(LEFT)) < 0.2
+
+
 def test_an_organ_that_was_removed_is_not_made_up():
     assert model(slice(None)).assess(scan(RIGHT), trust_header=True).missing == ["left_kidney"]
 

@@ -7,8 +7,7 @@ import pytest
 import chromaseg
 from chromaseg.core.labels import parse
 from chromaseg.model.cleanup import Rule
-from chromaseg.training import summary
-from chromaseg.training import validation
+from chromaseg.training import summary, validation
 from chromaseg.training.validation import Validator
 
 

@@ -78,13 +78,17 @@ def _suspects(model: "Segmenter", prediction: Prediction) -> list[View]:
     is_found = torch.tensor([final.highest(number) > UNDER_HALF for number in range(len(final))])
     per_label, is_seen = tally.sureness * is_found, tally.areas.sum(1) > sureness.FEW_PIXELS
 
-    views = [MIRRORED] if per_label.mean() >= _SURE else list(FLIPS)
+    # A network that trained for long is sure of anything, so the masks must bear it out.
+    is_plausible = all((value or 0) >= _MIN_PLAUSIBILITY for value in prediction.plausibility.values())
+    views = [MIRRORED] if per_label.mean() >= _SURE and is_plausible else list(FLIPS)
     height, width = prediction.slices.images.shape[1:]
     takes_swapped = height == width or model.config.preparation.pixel_mm > 0  # A growing field has any shape.
     if takes_swapped and views != [MIRRORED] and not (is_seen.any() and tally.sureness[is_seen].mean() >= _VERY_SURE):
         views += SWAPS
 
     indices = _probes(tally.areas)
+    if not is_plausible:  # Wrong masks may lie in slices where the true view shows nothing.
+        indices = torch.cat([indices, _probes(torch.ones_like(tally.areas))]).unique()
     as_stored = (tally.of_slices(indices).sureness * is_found).mean()
     slice_model, inputs = model.slice_model, prediction.slices.inputs(indices).to(model.device)
     scores = {view: sureness.Tally.of_inputs(slice_model, view.apply(inputs)).sureness.mean() for view in views}

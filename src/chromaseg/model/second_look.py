@@ -58,7 +58,7 @@ def looked_again(first: Prediction, config: ModelConfig, network: Network) -> Pr
     spans = {name: box[0] for n, name in enumerate(first.labels) if names and (box := found.box(n, UNDER_HALF))}
     searches = {name: _Search(first, name, config.cleanup[name], spans) for name in names}
     searches = {name: search for name, search in searches.items() if search.is_needed}
-    if not searches:
+    if not searches or _shows_another_region(first):
         return first
     best = {name: search.without_a_stray() for name, search in searches.items()}
     for view, doubtful in _VIEWS:
@@ -68,6 +68,11 @@ def looked_again(first: Prediction, config: ModelConfig, network: Network) -> Pr
     raw = LabelMaps.of(best[name].raw if name in best else first.raw[n] for n, name in enumerate(first.labels))
     final = LabelMaps.of(best[name].final if name in best else first.final[n] for n, name in enumerate(first.labels))
     return replace(first, raw=raw, final=final)
+
+
+def _shows_another_region(prediction: Prediction) -> bool:
+    """Whether none of several labels is plausible. A second look would then only enlarge false finds."""
+    return len(prediction.labels) > 1 and all((value or 0) < _DOUBTFUL for value in prediction.plausibility.values())
 
 
 class _Search:
