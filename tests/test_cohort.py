@@ -329,3 +329,9 @@ def test_the_folder_is_a_dataset_of_edited_and_accepted_masks_wherever_it_is_mov
     save_scan(Path("moved/scans/edited.nii.gz"), 50)
     dataset = chromaseg.find("moved/masks")
     assert "edited" not in [case.name for case in dataset.cases] and "set aside edited" in " ".join(dataset.notes)
+
+
+def test_only_commands_that_go_by_the_review_say_which_masks_count_as_labels(cli, out):
+    inspected, measured = cli("inspect", out), cli("measure", out)
+    assert "count as labels" in inspected.out + inspected.err
+    assert measured.code == 0 and "count as labels" not in measured.out + measured.err

@@ -17,7 +17,7 @@ from chromaseg.core.measurement import Measurement, Status
 from chromaseg.core.volume import Volume
 from chromaseg.datasets import Case, content, patients
 from chromaseg.datasets import masks as mask_folders
-from chromaseg.datasets.cohort.dataset import Cohort, StoredMask, is_cohort
+from chromaseg.datasets.cohort.dataset import COUNT_AS_LABELS, Cohort, StoredMask, is_cohort
 from chromaseg.datasets.cohort.records import study_names
 from chromaseg.datasets.cohort.source import full_path
 from chromaseg.metrics.meanings import Meanings
@@ -128,7 +128,8 @@ def _items(data: datasets.Data, masks: Path | None) -> list[_Item]:
     """The cases to measure, each with its mask."""
     dataset = datasets.find(data)
     for note in dataset.notes:
-        log.info("%s", note)
+        if COUNT_AS_LABELS not in note:  # Every mask is measured, reviewed or not.
+            log.info("%s", note)
     if masks is None:
         return _own_masks(dataset.cases)
     if is_cohort(masks):

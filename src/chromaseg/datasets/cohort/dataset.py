@@ -19,6 +19,8 @@ from chromaseg.datasets.cohort.source import Content, ScanFinder
 from chromaseg.datasets.cohort.verdicts import Reviews, Verdict
 
 LAYOUT = "masks from predict"
+COUNT_AS_LABELS = "masks count as labels"
+"""In the note that says which masks training would use."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ def detect(folder: Path) -> Dataset:
             cohort.notes.append(stored.problem)
         cases.append(case)
     edited, accepted = states.pop("edited", 0), states.pop("accepted", 0)
-    summary = f"{folder}: {edited} edited and {accepted} accepted masks count as labels"
+    summary = f"{folder}: {edited} edited and {accepted} accepted {COUNT_AS_LABELS}"
     if states:
         summary += "; left unlabelled: " + ", ".join(f"{count} {state}" for state, count in sorted(states.items()))
     if not (edited or accepted):
