@@ -33,10 +33,12 @@ class Feed:
             # A colormap stays too, since the network takes its channels.
             geometry = Pipeline(each for each in self.augment.steps if isinstance(each, Spatial | CmapAug))
             images, masks, drawn = (part[:kept] for part in whole)
-            yield Batch(*geometry(images, masks, generator=generator), drawn)
+            images, masks = geometry(images, masks, generator=generator)
+            yield Batch(images, masks, drawn)
         images, masks, drawn = (part[kept:] for part in whole)
         own_probe = probe and partial(probe, drawn)
-        yield Batch(*self.augment(images, masks, generator=generator, probe=own_probe), drawn)
+        images, masks = self.augment(images, masks, generator=generator, probe=own_probe)
+        yield Batch(images, masks, drawn)
 
 
 def batch_of(feeds: Sequence[Feed], seed: int, step: int, device: torch.device, probe: Probe | None = None) -> Batch:
