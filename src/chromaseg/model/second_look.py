@@ -20,7 +20,7 @@ from chromaseg.model.cleanup import Rule, clean_label, is_beside
 from chromaseg.model.confidence import NEARBY_PIXELS, Evidence, twin
 from chromaseg.model.config import ModelConfig
 from chromaseg.model.prediction import Prediction
-from chromaseg.model.views import knows_sides
+from chromaseg.model.views import MIRRORED, knows_sides
 from chromaseg.prepare import Slices
 from chromaseg.prepare.maps import UNDER_HALF, Box, LabelMaps
 
@@ -123,10 +123,10 @@ class _Search:
     def _free_share(self, mask: np.ndarray, box: Box) -> float:
         """The share of a `mask` within `box` that no label claims which was more plausible than this one at first."""
         plausibility = [value or 0 for value in self.first.plausibility.values()]
-        is_free = mask[box].copy()
+        is_free, final = mask[box].copy(), LabelMaps.of(self.first.final)
         for number, theirs in enumerate(plausibility):
             if theirs > plausibility[self.number]:
-                is_free &= self.first.final[number][box] <= UNDER_HALF
+                is_free &= final.crop(number, box) <= UNDER_HALF
         return np.count_nonzero(is_free) / np.count_nonzero(mask[box])
 
     def _is_alone(self, span: slice) -> bool:
@@ -138,9 +138,9 @@ def _mirrored(names: list[str], slices: Slices, config: ModelConfig, network: Ne
     numbers = {key(name): number for number, name in enumerate(config.labels)}
     paired = [name for name in names if twin(name) != key(name) and twin(name) in numbers]
     if paired and knows_sides(config) and config.preparation.plane != "sagittal":
-        found = network(replace(slices, images=slices.images.flip(2)))
+        found = network(replace(slices, images=MIRRORED.apply(slices.images)))
         for name in paired:
-            yield name, found[numbers[twin(name)]][..., ::-1].copy()
+            yield name, MIRRORED.undo(torch.from_numpy(found[numbers[twin(name)]])).numpy()
 
 
 def _zoomed(factor: float, names: list[str], slices: Slices, config: ModelConfig, network: Network) -> Iterator[Seen]:

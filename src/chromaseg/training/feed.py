@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -23,6 +23,11 @@ class Feed:
     augment: Pipeline
     as_scanned: float = 0
 
+    @cached_property
+    def _geometry(self) -> Pipeline:
+        """The steps for slices that stay as scanned. A colormap is one too, since the network takes its channels."""
+        return Pipeline(step for step in self.augment.steps if isinstance(step, Spatial | CmapAug))
+
     def parts(
         self, step: int, generator: torch.Generator, device: torch.device, probe: Probe | None
     ) -> Iterator[Batch]:
@@ -30,10 +35,8 @@ class Feed:
         cut, kept = self.sampler.batch(step, generator), int(self.as_scanned * self.sampler.batch_size)
         whole = [part.to(device, non_blocking=device.type == "cuda") for part in (cut.images, cut.masks, cut.drawn)]
         if kept:
-            # A colormap stays too, since the network takes its channels.
-            geometry = Pipeline(each for each in self.augment.steps if isinstance(each, Spatial | CmapAug))
             images, masks, drawn = (part[:kept] for part in whole)
-            images, masks = geometry(images, masks, generator=generator)
+            images, masks = self._geometry(images, masks, generator=generator)
             yield Batch(images, masks, drawn)
         images, masks, drawn = (part[kept:] for part in whole)
         own_probe = probe and partial(probe, drawn)
